@@ -1,0 +1,1 @@
+"""The only readers of patsy, formulaic and statsmodels internals."""

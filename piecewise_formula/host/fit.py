@@ -1,0 +1,316 @@
+"""What a fitted statsmodels model says, in one form for all its classes."""
+
+import copy
+import inspect
+import warnings
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array
+from ..inference.dependence import Dependence
+from ..inference.estimate import Estimate, null_space
+from .design import Design, Factor, read_design
+from .formula import read_code
+
+_SEVERAL_OUTCOMES = {"MultinomialModel", "OrdinalGEE", "NominalGEE", "ConditionalMNLogit"}
+_LINKS_BY_CLASS = {
+    "PHReg": "hazard",
+    "Logit": "logit",
+    "ConditionalLogit": "logit",
+    "Probit": "probit",
+    "CountModel": "log",
+    "ConditionalPoisson": "log",
+    "RegressionModel": "identity",
+    "RLM": "identity",
+    "MixedLM": "identity",
+}
+PER_ROW = {"weights", "offset", "exposure", "freq_weights", "var_weights", "groups", "time", "dep_data"}
+PER_ROW |= {"status", "entry", "strata", "exog_re", "exog_infl", "exog_precision"}
+
+
+def lineage(thing: Any) -> set[str]:
+    """The names of an object's classes. Names let the package be imported without statsmodels."""
+    return {cls.__name__ for cls in type(thing).__mro__}
+
+
+def fitted_rows(model: Any, n_rows: int) -> Any:
+    """Which rows of the formula's data were not dropped as missing."""
+    dropped = getattr(model.data, "missing_row_idx", [])
+    return np.delete(np.arange(n_rows), dropped) if len(dropped) else slice(None)
+
+
+def row_weights(model: Any) -> Array | None:
+    """The weights that the user gave, if any."""
+    classes = lineage(model)
+    if "GLM" in classes and "GEE" not in classes:
+        weights = model.freq_weights * model.var_weights * model.n_trials
+    else:
+        weights = model.weights if classes & {"WLS", "GEE"} and "OLS" not in classes else None
+    return None if weights is None else np.array(weights, dtype=float)
+
+
+def model_offset(model: Any) -> Any:
+    """The offset plus the log of the exposure, or 0."""
+    parts = (getattr(model, name, None) for name in ("offset", "exposure"))
+    return sum(np.asarray(part) for part in parts if part is not None and "OLS" not in lineage(model))
+
+
+def dependence_of(model: Any, cov_type: Any, cov_kwds: Any) -> Dependence:
+    """What a model, fitted with this covariance, assumes about its errors."""
+    kind, options = str(cov_type).lower(), cov_kwds or {}
+    groups = options.get("time" if kind == "hac-groupsum" else "groups")
+    groups = getattr(model, "groups", None) if groups is None else groups
+    if groups is not None:
+        if len(model.endog) not in np.shape(groups):
+            raise ValueError(
+                f"There are {len(groups)} groups for {len(model.endog)} fitted rows; drop missing rows first."
+            )
+        ways = np.asarray(groups).reshape(len(groups), -1)
+        labels = [pd.factorize(way)[0] for way in (ways.T if len(ways) == len(model.endog) else ways)]
+        return Dependence("cluster", min(labels, key=np.max), modelled="MixedLM" in lineage(model))
+    if kind.startswith("hac"):
+        return Dependence("serial", lags=int(options.get("maxlags") or 1))
+    return Dependence("unequal" if kind.startswith("hc") else "independent")
+
+
+def penalised_results(model: Any, params: Array, df: float, strength: Any = None) -> Any:
+    """statsmodels' results for a regularised fit, with figures that count `df` effective parameters."""
+    from statsmodels.base.elastic_net import RegularizedResults, RegularizedResultsWrapper
+
+    results, n = RegularizedResults(model, params), len(model.endog)
+    if strength is not None:
+        ssr = float(np.sum((model.wendog - model.wexog @ params) ** 2))
+        with np.errstate(divide="ignore"):
+            llf = model.loglike(params)
+        vars(results).update(strength=strength, nobs=n, df_resid=n - df, ssr=ssr, llf=llf)
+        vars(results).update(
+            resid=model.endog - model.exog @ params, aic=2 * (df - llf), bic=np.log(n) * df - 2 * llf
+        )
+    return RegularizedResultsWrapper(results)
+
+
+def linear_prediction(
+    fit: "HostFit", estimate: Estimate, rows: Array, new: Any, options: dict[str, Any]
+) -> Any:
+    """statsmodels' prediction results for design rows, under another estimate of the fit's coefficients."""
+    from statsmodels.base._prediction_inference import PredictionResultsMean
+    from statsmodels.genmod.families.links import Identity
+
+    labels = None if new is None else getattr(new, "index", None)
+    if fit.penalised or not hasattr(fit.results, "get_prediction"):
+        readings = estimate.read(rows, 0.05)
+        dist = "norm" if np.isinf(estimate.df) else "t"
+        return PredictionResultsMean(
+            readings.value, readings.se**2, None, estimate.df, dist, labels, link=Identity()
+        )
+    results = copy.copy(getattr(fit.results, "_results", fit.results))
+    params, cov = np.array(results.params), np.array(results.cov_params())
+    own = slice(fit.first, fit.first + len(estimate.params))
+    params[own], cov[own, own] = estimate.params, estimate.cov
+    results.params, results.cov_params_default = params, cov
+    return results.get_prediction(rows, transform=False, **{"row_labels": labels} | options)
+
+
+def rebuild(model: Any, exog: Array, rows: Array | None = None, groups: Array | None = None) -> Any:
+    """The same kind of model on other columns, and perhaps on resampled rows with new group labels."""
+    known = model._get_init_kwds()
+    options = {}
+    for name in list(inspect.signature(type(model).__init__).parameters)[3:]:
+        value = known[name] if name in known else getattr(model, name, None)
+        if value is not None and name not in ("missing", "hasconst", "constraint"):
+            options[name] = np.asarray(value)[rows] if rows is not None and name in PER_ROW else value
+    options.update({name: copy.deepcopy(options[name]) for name in options.keys() & {"family", "cov_struct"}})
+    if groups is not None and "groups" in options:
+        options["groups"] = groups
+    endog = model.data.endog if "GLM" in lineage(model) else model.endog  # keeps both binomial columns
+    return type(model)(endog if rows is None else endog[rows], exog, **options)
+
+
+def quiet_options(model: Any) -> dict[str, Any]:
+    return {"disp": 0} if lineage(model) & {"DiscreteModel", "GenericLikelihoodModel"} else {}
+
+
+@dataclass(frozen=True, eq=False)
+class HostFit:
+    """A statsmodels fit. The formula's coefficients start at position `first` among its parameters."""
+
+    results: Any
+    design: Design
+    first: int
+
+    @classmethod
+    def of(cls, results: Any) -> "HostFit":
+        if not (hasattr(results, "model") and hasattr(results, "params") and hasattr(results.model, "data")):
+            raise TypeError(
+                f"Expected a fitted statsmodels model, not {type(results).__name__}; call .fit() first."
+            )
+        model = results.model
+        if lineage(model) & _SEVERAL_OUTCOMES or np.ndim(results.params) != 1:
+            raise TypeError(
+                f"This {type(model).__name__} fit has several sets of coefficients, so it has no single line; "
+                "fit one outcome at a time."
+            )
+        if model.data.exog is None:
+            raise ValueError("This fit has lost its data; wrap it before calling remove_data().")
+        design = read_design(model)
+        names = list(model.data.param_names)
+        firsts = [i for i in range(len(names)) if names[i : i + len(design.names)] == design.names]
+        if not firsts:
+            raise TypeError(f"The coefficients of {type(model).__name__} do not match its formula's columns.")
+        return cls(results, design, firsts[0])
+
+    @property
+    def model(self) -> Any:
+        return self.results.model
+
+    @property
+    def exog(self) -> Array:
+        return self.model.data.exog
+
+    @property
+    def name(self) -> str:
+        return type(self.model).__name__
+
+    @property
+    def params(self) -> Array:
+        return np.array(self.results.params)[self.first : self.first + self.exog.shape[1]]
+
+    @property
+    def penalised(self) -> bool:
+        inner = getattr(self.results, "_results", self.results)
+        return type(inner).__name__.startswith(("Regularized", "L1")) or getattr(inner, "regularized", False)
+
+    @property
+    def link(self) -> Any:
+        """The link object, for models whose mean is its inverse at the linear predictor."""
+        if lineage(self.model) & {"GenericZeroInflated", "TruncatedLFGeneric", "HurdleCountModel"}:
+            return None
+        return getattr(getattr(self.model, "family", self.model), "link", None)
+
+    @property
+    def scale_name(self) -> str:
+        """What the linear predictor measures: identity, log, logit, hazard, ..."""
+        classes = lineage(self.model)
+        if "OrderedModel" in classes:
+            return "logit" if self.model.distr.name == "logistic" else "latent"
+        known = (link for name, link in _LINKS_BY_CLASS.items() if name in classes)
+        return next(known, type(self.link).__name__.lower() if self.link else "linear predictor")
+
+    @property
+    def response(self) -> str:
+        names = self.model.endog_names
+        if isinstance(names, str):
+            return read_code(names).label if names.startswith(("Q(", "I(")) else names
+        return f"share of {names[0]}"
+
+    def figure(self, name: str) -> float:
+        """A statistic of the fit, or NaN if this model has none."""
+        name = "bic_llf" if name == "bic" and self.name == "GLM" else name  # 0.14's bic is from the deviance
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                return float(getattr(self.results, name, np.nan))
+        except NotImplementedError:
+            return np.nan
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        params = self.params
+        if self.penalised:
+            return Estimate(params, np.full((len(params),) * 2, np.nan), np.inf, np.empty((0, len(params))))
+        kept = slice(self.first, self.first + len(params))
+        cov = np.asarray(self.results.cov_params())[kept, kept]
+        df = (
+            getattr(self.results, "df_resid_inference", self.results.df_resid)
+            if self.results.use_t
+            else np.inf
+        )
+        weights = row_weights(self.model)
+        used = self.exog if weights is None or weights.all() else self.exog[weights > 0]
+        if "PHReg" in lineage(self.model):  # the baseline hazard takes up any constant
+            used = used - used[0]
+        unseen = null_space(used.T)
+        rank = getattr(self.model, "rank", None)
+        if rank is not None and self.name != "QuantReg" and rank < len(params) - len(unseen):
+            raise ValueError(
+                "The columns differ so much in size that statsmodels has dropped one, and the fit is wrong; "
+                "rescale the largest or smallest variable and fit again."
+            )
+        return Estimate(params, cov, df, unseen)
+
+    @cached_property
+    def dependence(self) -> Dependence:
+        return dependence_of(
+            self.model, getattr(self.results, "cov_type", None), getattr(self.results, "cov_kwds", None)
+        )
+
+    def values(self, factor: Factor) -> Array:
+        """A factor in the fitted rows: from the design where it shows there, as the user's data may change."""
+        if factor.term:
+            return factor.term.x[fitted_rows(self.model, len(factor.term.x))]
+        for block in self.design.blocks:
+            if block.factors == (factor,):
+                columns = self.exog[:, block.columns]
+                if factor.levels is None:
+                    return columns
+                blend = np.sqrt(np.arange(len(block.columns)) + np.pi)
+                keys = block.codings[factor] @ blend
+                order = np.argsort(keys)
+                if (np.diff(keys[order]) > 1e-9).all():
+                    return order[np.searchsorted((keys[order][1:] + keys[order][:-1]) / 2, columns @ blend)]
+        values = factor.evaluate(self.model.data.frame)
+        return values[fitted_rows(self.model, len(values))]
+
+    def fit_options(self) -> dict[str, Any]:
+        """The arguments of `fit` that gave these results."""
+        results, classes = self.results, lineage(self.model)
+        options = quiet_options(self.model)
+        if "QuantReg" in classes:
+            return {"q": results.q}
+        if "MixedLM" in classes:
+            return {"reml": self.model.reml}
+        if "PHReg" in classes:
+            return {"groups": self.model.groups}
+        if "RLM" in classes:
+            return {"cov": results.fit_options["cov"], "scale_est": self.model.scale_est}
+        if "GEE" in classes:
+            return {"cov_type": results.cov_type}
+        if "GLM" in classes:
+            options["scale"] = self.model.scaletype
+        elif options:
+            options["maxiter"] = 500
+        if getattr(results, "cov_type", "nonrobust") != "nonrobust":
+            kept = results.cov_kwds.keys() & {
+                "maxlags",
+                "groups",
+                "time",
+                "use_correction",
+                "weights_func",
+                "scale",
+            }
+            cov_kwds = {name: results.cov_kwds[name] for name in kept}
+            if "groups" in kept or "time" in kept:
+                cov_kwds["df_correction"] = results.cov_kwds["adjust_df"]
+            options.update(cov_type=results.cov_type, cov_kwds=cov_kwds)
+        if classes & {"RegressionModel", "GLM", "DiscreteModel"}:
+            options["use_t"] = results.use_t
+        return options
+
+    def extended(self, columns: Array, options: dict[str, Any], iterate: bool = True) -> "HostFit":
+        """The fit with more columns after the formula's. Unless `iterate`, likelihoods stay at this fit."""
+        model, options = rebuild(self.model, np.hstack([self.exog, columns.T])), dict(options)
+        if "cov_kwds" in options:
+            options["cov_kwds"] = copy.copy(options["cov_kwds"])  # statsmodels pops from it
+        if not lineage(model) & {"RegressionModel", "RLM", "MixedLM", "GEE"}:
+            end = self.first + self.exog.shape[1]
+            options["start_params"] = np.insert(np.asarray(self.results.params), end, np.zeros(len(columns)))
+            if not iterate:
+                options.update({"maxiter": 1, "method": "IRLS"} if self.name == "GLM" else {"maxiter": 0})
+        with warnings.catch_warnings():
+            if not iterate:
+                warnings.simplefilter("ignore")
+            return replace(self, results=model.fit(**options))

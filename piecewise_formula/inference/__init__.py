@@ -1,0 +1,1 @@
+"""Errors, intervals, tests and resampling, on arrays."""

@@ -1,0 +1,1 @@
+"""The wrapper around a fit, and the tables that it gives."""

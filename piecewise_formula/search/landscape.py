@@ -1,0 +1,175 @@
+"""The loss as a function of one term's knots, for batches of knot sets shaped (sets, K)."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array, distinct, dot, residualize, thin
+from ..messages import progress
+from .objectives import Fit
+from .problem import Problem
+from .room import Gaps
+from .rows import Rows
+from .scan import Scan, scan_for
+
+
+class Solved(NamedTuple):
+    """For each set: the loss, the parameters of the term and of any extra columns, and the rows' scores."""
+
+    losses: Array
+    params: Array
+    scores: Array
+
+
+def with_knot(bases: Array, places: Array) -> Array:
+    """Each base with each place, shaped (bases * places, K + 1)."""
+    pairs = np.column_stack([np.repeat(bases, len(places), axis=0), np.tile(places, len(bases))])
+    return np.sort(pairs, axis=1)
+
+
+class Landscape:
+    """Any objective, by a refit for each set. A set that the room does not allow has an infinite loss."""
+
+    scan: Scan | None = None
+
+    def __init__(self, problem: Problem, start: Fit | None) -> None:
+        self.problem, self.bend, self.start = problem, problem.bends[0], start
+        self.values, self.grid = self.bend.room.values, problem.objective.grid
+        self._solved: dict[bytes, tuple[float, Array, Array] | None] = {}
+
+    @cached_property
+    def gaps(self) -> Gaps:
+        return self.bend.room.gaps(self.values)
+
+    @cached_property
+    def places(self) -> Array:
+        """Where to try a knot, in order."""
+        return np.union1d(self.gaps.low, self.gaps.high[-1:])
+
+    def fit(self, knots: Array, extra: Array | None = None) -> Fit | None:
+        design = self.problem.design([knots])
+        fit = self.problem.objective.fit(design if extra is None else np.vstack([design, extra]), self.start)
+        if fit and fit.at_limit and extra is None and len(knots) and not self.bend.basis.jump:
+            # The slope grows without bound on the way to a separated place. The step columns show it early.
+            steps = (self.bend.x > self.bend.splits(knots)[:, None])[:, None] * self.bend.multipliers
+            return fit if self.fit(knots, steps.reshape(-1, steps.shape[-1])) else None
+        return fit
+
+    def solve(self, sets: Array, extra: Array | None = None) -> Solved:
+        width = self.bend.width(sets.shape[1]) + (0 if extra is None else extra.shape[1])
+        solved = Solved(
+            np.full(len(sets), np.inf), np.zeros((len(sets), width)), np.zeros((len(sets), len(self.bend.x)))
+        )
+        for i in progress(np.flatnonzero(self.bend.room.allows(sets)), "Trying knots"):
+            key = sets[i].tobytes()
+            if extra is None and key in self._solved:
+                outcome = self._solved[key]
+            else:
+                fit = self.fit(sets[i], None if extra is None else extra[i])
+                outcome = fit and (
+                    fit.loss,
+                    fit.params[len(self.problem.fixed) :],
+                    fit.residual * fit.weights,
+                )
+                if extra is None and len(self._solved) * len(self.bend.x) < 1e7:
+                    self._solved[key] = outcome
+            if outcome:
+                solved.losses[i], solved.params[i], solved.scores[i] = outcome
+        return solved
+
+    def losses(self, sets: Array) -> Array:
+        size = max(1, 100_000 // (len(self.bend.x) * len(self.bend.multipliers)))
+        return np.concatenate(
+            [self.solve(sets[i : i + size]).losses for i in range(0, len(sets), size)] or [[]]
+        )
+
+    def insertions(self, bases: Array, most: int | None = None) -> tuple[Array, Array]:
+        """Each base's loss with one more knot, and its place, at up to `most` places along x."""
+        places = thin(self.places, most or self.grid)
+        losses = self.losses(with_knot(bases, places)).reshape(len(bases), -1)
+        return losses, np.broadcast_to(places, losses.shape)
+
+
+class LeastSquaresLandscape(Landscape):
+    """Least squares, with whole batches solved at once.
+
+    It uses the segment basis, whose columns stay distinct for knots that are close to each other or
+    to an edge, so normal equations are safe.
+    """
+
+    grid = 200
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows, self.start = rows, None
+        bend = rows.bend
+        self.level = rows.spans(bend.multipliers)
+        basis = replace(bend.basis, kind="segment", origin=bend.x[0] if self.level else bend.basis.origin)
+        if basis.flat == (0,) and rows.spans(bend.multipliers * (bend.x - basis.origin)):
+            basis = replace(basis, flat=())  # x + hinge(x, linear=False)
+        self.bend = replace(bend, basis=basis)
+        self.values = distinct(bend.x)
+
+    @cached_property
+    def problem(self) -> Problem:  # type: ignore[override]
+        return self.rows.problem()
+
+    @cached_property
+    def gaps(self) -> Gaps:
+        return self.bend.room.gaps(self.bend.x)
+
+    @cached_property
+    def scan(self) -> Scan | None:  # type: ignore[override]
+        return scan_for(self.rows, self.gaps, self.bend.basis.flat, self.level)
+
+    def _unit_columns(self, sets: Array, extra: Array | None) -> tuple[Array, Array]:
+        """The columns, free of the fixed ones and of length 1 (or 0 if nothing is left), and their lengths."""
+        columns = self.bend.columns(sets)
+        if extra is not None:
+            columns = np.concatenate([columns, extra], axis=1)
+        before = dot(columns, columns)
+        columns = residualize(columns.reshape(-1, columns.shape[-1]), self.rows.span).reshape(columns.shape)
+        after = dot(columns, columns)
+        norms = np.sqrt(np.where(after > 1e-22 * before, after, np.inf))
+        columns /= norms[..., None]
+        return columns, norms
+
+    def solve(self, sets: Array, extra: Array | None = None) -> Solved:
+        columns, norms = self._unit_columns(sets, extra)
+        # The ridge only keeps a repeated column from stopping the batch. The loss is that of real residuals.
+        gram = columns @ columns.swapaxes(1, 2) + 1e-14 * np.eye(columns.shape[1])
+        params = np.linalg.solve(gram, (columns @ self.rows.residual)[..., None])[..., 0]
+        residuals = self.rows.residual - (params[:, None] @ columns)[:, 0]
+        return Solved(
+            np.where(self.bend.room.allows(sets), dot(residuals, residuals), np.inf),
+            params / norms,
+            residuals,
+        )
+
+    def project(self, bases: Array, extra: Array | None = None) -> tuple[Array, Array]:
+        """An orthonormal span of each base's columns, and the residuals that it leaves."""
+        span = self._unit_columns(bases, extra)[0]
+        for i in range(1, span.shape[1]):  # Gram-Schmidt across the batch; unlike Cholesky, it cannot fail
+            column, earlier = span[:, i], span[:, :i]
+            column -= ((earlier @ column[..., None]).swapaxes(1, 2) @ earlier)[:, 0]
+            length = dot(column, column)
+            column /= np.sqrt(np.where(length > 1e-18, length, np.inf))[:, None]
+        return span, self.rows.residual - ((span @ self.rows.residual)[:, None] @ span)[:, 0]
+
+    def insertions(self, bases: Array, most: int | None = None, jump: bool = False) -> tuple[Array, Array]:
+        if self.scan is None:
+            return super().insertions(bases, most)
+        size, parts = max(1, 30_000 // len(self.bend.x)), []
+        for some in (bases[i : i + size] for i in range(0, len(bases), size)):
+            span, residuals = self.project(some)
+            gains, places = self.scan.gains(span, residuals, jump or self.bend.basis.jump)
+            losses = dot(residuals, residuals)[:, None] - gains
+            if bases.shape[1]:
+                losses[self.bend.room.blocked(some, self.gaps.rank)] = np.inf
+            parts.append((losses, places))
+        return (
+            parts[0]
+            if len(parts) == 1
+            else (np.vstack([p[0] for p in parts]), np.vstack([p[1] for p in parts]))
+        )

@@ -1,0 +1,179 @@
+"""What a search minimises. Each loss is a residual sum of squares, a deviance or -2 log L."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy
+
+from ..arrays import Array, orthonormal
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A model at fixed knots.
+
+    Near it, the loss is like weighted least squares on `predictor + residual`, and a change d of
+    the parameters raises it by d' inv(cov) d. `at_limit` says that some mean is all but 0 or 1.
+    """
+
+    loss: float
+    params: Array
+    cov: Array
+    predictor: Array
+    residual: Array
+    weights: Array
+    at_limit: bool = False
+    nuisance: Any = None
+
+    def working(self) -> tuple[Array, Array]:
+        """The response and weights of that least-squares problem, with no weight so small that its row overflows."""
+        weights = np.where(
+            self.weights > 0, np.maximum(self.weights, 1e-10 * self.weights.max() * self.at_limit), 0
+        )
+        return self.predictor + self.residual * self.weights / np.where(weights > 0, weights, 1), weights
+
+
+class Objective(ABC):
+    #: Whether the working least-squares problem has the loss's own curvature, as well as its gradient.
+    faithful = True
+    #: How many places on a grid it is reasonable to try with a refit each.
+    grid = 60
+
+    def fit(self, design: Array, start: Fit | None = None) -> Fit | None:
+        """The best fit, or None if it does not converge or separates."""
+        span, mix = orthonormal(design)
+        fit = self.fit_orthonormal(span, start)
+        return fit and replace(fit, params=fit.params @ mix, cov=mix.T @ fit.cov @ mix)
+
+    @abstractmethod
+    def fit_orthonormal(self, span: Array, start: Fit | None) -> Fit | None: ...
+
+    def dispersion(self, fit: Fit, df: float) -> float:
+        """What a difference of losses must be divided by to be a likelihood ratio."""
+        return float(fit.weights @ fit.residual**2) / df
+
+
+@dataclass(frozen=True, eq=False)
+class LeastSquares(Objective):
+    y: Array
+    weights: Array
+
+    def fit(self, design: Array, start: Fit | None = None) -> Fit:
+        root = np.sqrt(self.weights)
+        span, mix = orthonormal(design * root)
+        params = span @ (self.y * root) @ mix
+        predictor = params @ design
+        residual = self.y - predictor
+        return Fit(float(self.weights @ residual**2), params, mix.T @ mix, predictor, residual, self.weights)
+
+    fit_orthonormal = fit
+
+
+@dataclass(frozen=True, eq=False)
+class Whitened(Objective):
+    """Least squares after a linear map of the rows, for a known covariance of the errors."""
+
+    y: Array
+    whitener: Array
+    faithful = False
+
+    def fit_orthonormal(self, span: Array, start: Fit | None) -> Fit:
+        white = LeastSquares(self.whitener @ self.y, np.ones(len(self.y))).fit(span @ self.whitener.T)
+        weights = self.whitener.diagonal() ** 2
+        score = white.residual @ self.whitener
+        return replace(white, predictor=white.params @ span, residual=score / weights, weights=weights)
+
+    def dispersion(self, fit: Fit, df: float) -> float:
+        return fit.loss / df
+
+
+@dataclass(frozen=True, eq=False)
+class Deviance(Objective):
+    """A generalised linear model, by iteratively reweighted least squares on a statsmodels family."""
+
+    y: Array
+    weights: Array
+    offset: Any
+    family: Any
+    #: The least dispersion to assume: 1 for counts, 0 where it is free, None where it is exactly 1.
+    least_dispersion: float | None
+
+    def fit_orthonormal(self, span: Array, start: Fit | None) -> Fit | None:
+        link = self.family.link
+        eta = link(self.family.starting_mu(self.y)) - self.offset if start is None else start.predictor
+        with np.errstate(all="ignore"):
+            # Under separation the deviance settles but the predictor never does, so watch the predictor.
+            step = np.inf
+            for _ in range(25):
+                mu = link.inverse(eta + self.offset)
+                rate = link.deriv(mu)
+                information = 1 / (rate**2 * self.family.variance(mu))
+                weights, residual = self.weights * information, (self.y - mu) * rate
+                weighted = span * weights
+                gram = weighted @ span.T
+                if not np.isfinite(gram).all() or np.linalg.eigvalsh(gram).min(initial=1) <= 0:
+                    break
+                params = np.linalg.solve(gram, weighted @ (eta + residual))
+                if step <= 1e-6 * np.abs(eta).max():
+                    loss = self.family.deviance(self.y, mu, var_weights=self.weights)
+                    at_limit = information.min() < 1e-6 * information.max()
+                    fit = Fit(float(loss), params, np.linalg.inv(gram), eta, residual, weights, at_limit)
+                    return fit if np.isfinite(loss) else None
+                step, eta = np.abs(params @ span - eta).max(), params @ span
+        return None if start is None else self.fit_orthonormal(span, None)
+
+    def dispersion(self, fit: Fit, df: float) -> float:
+        return (
+            1.0 if self.least_dispersion is None else max(super().dispersion(fit, df), self.least_dispersion)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class CheckLoss(Objective):
+    """Quantile regression, solved exactly as a linear programme."""
+
+    y: Array
+    q: float
+    faithful = False
+
+    def fit_orthonormal(self, span: Array, start: Fit | None) -> Fit | None:
+        centred = self.y - span @ self.y @ span
+        size = np.abs(centred).mean() or 1.0
+        dual = scipy.optimize.linprog(
+            -centred / size, A_eq=span, b_eq=np.zeros(len(span)), bounds=(self.q - 1, self.q),
+            method="highs-ipm" if len(self.y) > 2000 else "highs-ds", options={"presolve": False},
+        )  # fmt: skip
+        if not dual.success:
+            return None
+        params = span @ self.y - size * dual.eqlin.marginals
+        errors = self.y - params @ span
+        # The sparsity, 1 / density, from the errors that the fit does not force to zero (Hall and Sheather).
+        z = scipy.special.ndtri(self.q)
+        width = (1.96**2 * 1.5 * np.exp(-z * z) / (2 * np.pi) / (2 * z * z + 1) / len(errors)) ** (1 / 3)
+        shares = np.clip([self.q - width, self.q + width], 0, 1)
+        free = errors[np.argsort(np.abs(errors))[min(len(span), len(errors) - 2) :]]
+        sparsity = float(np.ptp(np.quantile(free, shares)) / np.ptp(shares)) or size
+        weights = np.full(len(errors), 0.5 / sparsity)
+        cov = 2 * sparsity * np.eye(len(span))
+        return Fit(float(errors @ dual.x), params, cov, params @ span, dual.x * sparsity, weights)
+
+    def dispersion(self, fit: Fit, df: float) -> float:
+        return self.q * (1 - self.q) / (4 * fit.weights[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood(Objective):
+    """A likelihood that the host maximises."""
+
+    maximise: Callable[[Array, Fit | None], Fit | None]
+    faithful = False
+    grid = 30
+
+    def fit_orthonormal(self, span: Array, start: Fit | None) -> Fit | None:
+        return self.maximise(span, start)
+
+    def dispersion(self, fit: Fit, df: float) -> float:
+        return 1.0

@@ -1,0 +1,79 @@
+"""Moving all knots at once to a local optimum, by Gauss-Newton steps (Muggeo 2003).
+
+The loss is smooth inside a gap and has a corner at each x value, where optima often lie. So a knot on
+a value moves only to a side where the loss falls, and steps that stop at a gap's end are tried too.
+"""
+
+import numpy as np
+
+from ..arrays import Array, dot
+from .landscape import Landscape, Solved
+
+TOLERANCE = 1e-10
+
+
+def polish(land: Landscape, sets: Array, held: Array | None = None, rounds: int = 12) -> tuple[Array, Array]:
+    """The improved sets and their losses. In each set, the knot at its place in `held` stays."""
+    sets, solved = sets.copy(), land.solve(sets)
+    active = np.flatnonzero(np.isfinite(solved.losses))
+    for _ in range(0 if land.bend.basis.jump else rounds):
+        if not len(active):
+            break
+        free = land.bend.movable(sets[active]) & (
+            True if held is None else sets[active] != held[active, None]
+        )
+        trials = _trials(land, sets[active], Solved(*(part[active] for part in solved)), free)
+        tried = land.solve(trials.reshape(-1, sets.shape[1]))
+        best = tried.losses.reshape(len(trials), -1).argmin(axis=0) * len(active) + np.arange(len(active))
+        gain = solved.losses[active] - tried.losses[best]
+        better = gain > 0
+        sets[active[better]] = trials.reshape(-1, sets.shape[1])[best[better]]
+        for part, new in zip(solved, tried, strict=True):
+            part[active[better]] = new[best[better]]
+        active = active[gain > TOLERANCE * np.abs(solved.losses[active])]
+    return sets, solved.losses
+
+
+def _trials(land: Landscape, sets: Array, solved: Solved, movable: Array) -> Array:
+    """A few moves of each set, shaped (moves, sets, K)."""
+    bend, room, n_knots = land.bend, land.bend.room, sets.shape[1]
+    changes = bend.changes(solved.params, n_knots)
+    rightward = bend.derivatives(sets, changes)
+    leftward = bend.derivatives(np.nextafter(sets, -np.inf), changes)
+    pull_right, pull_left = dot(rightward, solved.scores[:, None]), -dot(leftward, solved.scores[:, None])
+    pull_right[sets >= room.limits[1]] = pull_left[sets <= room.limits[0]] = 0
+    if room.spots is None:
+        (least, most), (earliest, latest) = room.ranks(sets), room.slack(sets)
+        pull_right[most > latest] = pull_left[least < earliest] = 0
+    goes_right = pull_right >= pull_left
+    index = np.where(
+        goes_right, np.searchsorted(land.values, sets, "right"), np.searchsorted(land.values, sets)
+    )
+    index = index.clip(1, len(land.values) - 1)
+    low, high = (
+        np.maximum(land.values[index - 1], room.limits[0]),
+        np.minimum(land.values[index], room.limits[1]),
+    )
+    free = movable & (((low < sets) & (sets < high)) | (np.maximum(pull_right, pull_left) > 0))
+    derivatives = np.where(goes_right[..., None], rightward, leftward)
+
+    def newton(rows: Array | slice) -> Array:
+        params = land.solve(sets[rows], derivatives[rows] * free[rows][..., None]).params
+        old, new = changes[rows], bend.changes(params[:, :-n_knots], n_knots)
+        overlap = dot(old, new)  # the new change of slope makes the step exact within the gaps
+        return params[:, -n_knots:] * dot(old, old) / np.where(overlap != 0, overlap, np.inf) * free[rows]
+
+    step = newton(slice(None))
+    backwards = ((step < 0) & (sets == low)) | ((step > 0) & (sets == high))
+    again = np.flatnonzero(backwards.any(axis=1))
+    full = sets + step
+    if len(again):
+        free &= ~backwards
+        step[again] = newton(again)
+    reach = np.abs(np.where(step > 0, high, low) - sets)
+    share = np.divide(reach, np.abs(step), out=np.ones_like(step), where=np.abs(step) > reach).min(axis=1)
+    short = np.where(share < 1, share * (1 + 1e-9), 1)[:, None] * step
+    moves = np.stack(
+        [full, sets + 0.35 * step, np.clip(sets + step, low, high), np.clip(sets + short, low, high)]
+    )
+    return np.sort(np.where((moves != sets) & movable, room.snap(moves), sets), axis=-1)

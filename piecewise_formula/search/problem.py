@@ -1,0 +1,93 @@
+"""What a search is given: columns that stay, terms whose knots move, and an objective."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..arrays import Array, distinct
+from ..basis import Basis
+from .objectives import Fit, Objective
+from .room import Room
+
+
+@dataclass(frozen=True, eq=False)
+class Bend:
+    """A term whose knots move. Its basis holds the given ones, which stay.
+
+    Each column of the basis enters once per row of `multipliers` (all ones, without interactions).
+    `order` sorts the rows that have any weight by x.
+    """
+
+    x: Array
+    multipliers: Array
+    basis: Basis
+    room: Room
+    order: Array
+
+    def movable(self, knots: Array) -> Array:
+        return (knots[..., None] != self.basis.knots).all(axis=-1)
+
+    @classmethod
+    def of(cls, x: Array, multipliers: Array, basis: Basis, rule: Room, weights: Array | None) -> "Bend":
+        """A bend on these rows, under a rule that may come from other rows."""
+        order = np.argsort(x)
+        order = order if weights is None or weights.all() else order[weights[order] > 0]
+        return cls(x, multipliers, basis, replace(rule, values=distinct(x[order])), order)
+
+    def has_room(self, count: int) -> bool:
+        given = self.basis.knots
+        return bool(self.room.allows(given)) and len(self.room.pack(given, count)) == len(given) + count
+
+    def tidy(self, knots: Array) -> Array:
+        """Knots that only rounding keeps off an x value, moved onto it."""
+        values = self.room.values
+        after = np.searchsorted(values, knots).clip(1, len(values) - 1)
+        low, high = values[after - 1], values[after]
+        nearest = np.where(knots - low < high - knots, low, high)
+        close = (
+            (np.abs(knots - nearest) < 1e-9 * (high - low)) & self.movable(knots) & (self.room.spots is None)
+        )
+        return np.where(close, np.clip(nearest, *self.room.bounds), knots)
+
+    def width(self, n_knots: int) -> int:
+        return (len(self.basis.sloped(n_knots)) + self.basis.jump * n_knots) * len(self.multipliers)
+
+    def columns(self, knots: Array) -> Array:
+        """The term's columns for knots (..., K), shaped (..., columns, rows)."""
+        columns = self.basis.columns(self.x, knots)[..., None, :] * self.multipliers
+        return columns.reshape(*knots.shape[:-1], self.width(knots.shape[-1]), len(self.x))
+
+    def changes(self, params: Array, n_knots: int) -> Array:
+        """The changes of slope (..., K, multipliers) that the term's parameters imply, per unit of x."""
+        rates = np.diff(self.basis.slopes(n_knots), axis=0) / self.basis.scale
+        return rates @ params.reshape(*params.shape[:-1], rates.shape[1], len(self.multipliers))
+
+    def derivatives(self, knots: Array, changes: Array) -> Array:
+        """How the fit in each row responds as each knot moves right: the step columns."""
+        return (changes @ self.multipliers) * -1.0 * (self.x > knots[..., None])
+
+    def splits(self, knots: Array) -> Array:
+        """The knots, moved just left of a value that min_size counts in the run to their right."""
+        latest = self.room.slack(knots)[1]
+        first_right = self.room.values[latest.clip(0, len(self.room.values) - 1)]
+        return np.where(first_right == knots, np.nextafter(knots, -np.inf), knots)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    fixed: Array
+    bends: Sequence[Bend]
+    objective: Objective
+
+    def design(self, knots: Sequence[Array]) -> Array:
+        return np.vstack([self.fixed, *(bend.columns(k) for bend, k in zip(self.bends, knots, strict=True))])
+
+    def fit(self, knots: Sequence[Array], start: Fit | None = None) -> Fit | None:
+        return self.objective.fit(self.design(knots), start)
+
+    def only(self, index: int, knots: Sequence[Array], *extra: Array) -> "Problem":
+        """The problem for one term, with the others held at these knots."""
+        held = [bend.columns(knots[i]) for i, bend in enumerate(self.bends) if i != index]
+        fixed = np.vstack([self.fixed, *held, *extra]) if held or extra else self.fixed
+        return replace(self, fixed=fixed, bends=[self.bends[index]])

@@ -1,0 +1,1 @@
+"""The terms ``hinge`` and ``segment``, and what they learn from the data."""

@@ -1,0 +1,139 @@
+"""The two functions that formulas call."""
+
+import inspect
+from typing import Any
+
+from ..arrays import Array
+from .term import Options, Term
+
+
+def hinge(
+    x: Any,
+    knots: Any = None,
+    *,
+    n_knots: int | None = None,
+    spacing: str = "even",
+    find: int | str | None = None,
+    jump: bool = False,
+    closed: str = "left",
+    linear: bool = True,
+    unit: str | None = None,
+    origin: Any = None,
+    check: bool = True,
+) -> Array:
+    """A broken line in x. Its coefficients are the first slope, then each change of slope.
+
+    The columns are ``x, max(x - k1, 0), max(x - k2, 0), ...``. In a formula the term remembers
+    its knots, and predictions outside the training range extend the end segments.
+
+    Parameters
+    ----------
+    x : array_like
+        Numbers, dates or durations. Missing values give missing rows.
+    knots : scalar or sequence, optional
+        Where the slope changes, in any order. A lone number is a place, never a count.
+        For dates and durations write strings, like ``"2020-03-01"`` or ``"36h"``.
+    n_knots : int, optional
+        Place this many knots from the training data instead, up to 1,000.
+    spacing : {"even", "quantile"}
+        How `n_knots` are placed: evenly over the range of x, or at quantiles of its rows.
+    find : int or "auto", optional
+        Knots to estimate, on top of the given ones, up to 30. Only `find_knots` accepts it.
+    jump : bool
+        Add a step column per knot. Its coefficient is the gap between the two lines there.
+    closed : {"left", "right"}
+        Whether an x equal to a knot starts the new segment (default) or ends the old one.
+    linear : bool
+        False leaves out the x column, for the spelling ``x + hinge(x, 30, linear=False)``.
+    unit : {"second", "minute", "hour", "day", "week", "month", "quarter", "year"}, optional
+        For dates and durations, what a slope is per. The default is a day. A year is 365.25 days.
+    origin : scalar, optional
+        Where x is counted from, and so where intercepts are read. The default is 0, but the
+        smallest training value for dates and for numbers too far from 0 for statsmodels to solve.
+    check : bool
+        False skips the check that the data determine every segment.
+
+    Returns
+    -------
+    ndarray
+        The columns, one row per value of x.
+
+    Examples
+    --------
+    >>> hinge([0, 1, 2, 3, 4], 2).T
+    array([[0., 1., 2., 3., 4.],
+           [0., 0., 0., 1., 2.]])
+    """
+    return _columns("hinge", locals())
+
+
+def segment(
+    x: Any,
+    at: Any = None,
+    *,
+    n_knots: int | None = None,
+    spacing: str = "even",
+    find: int | str | None = None,
+    jump: bool = False,
+    closed: str = "left",
+    flat: Any = None,
+    unit: str | None = None,
+    origin: Any = None,
+    check: bool = True,
+) -> Array:
+    """A broken line in x. Its coefficients are the slopes of the segments.
+
+    The columns are ``min(x, k1), clip(x, k1, k2) - k1, ..., max(x - kK, 0)``. The fit is that of `hinge`.
+
+    Parameters
+    ----------
+    x : array_like
+        Numbers, dates or durations.
+    at : scalar or sequence, optional
+        The knots, as `knots` in `hinge`.
+    flat : "first", "last", int or a list of these, optional
+        The segments whose slope is zero, counted from 0: a hockey stick or a plateau.
+    n_knots, spacing, find, jump, closed, unit, origin, check
+        As in `hinge`.
+
+    Returns
+    -------
+    ndarray
+        The columns, one row per value of x.
+
+    Examples
+    --------
+    >>> segment([0, 1, 2, 3, 4], at=2).T
+    array([[0., 1., 2., 2., 2.],
+           [0., 0., 0., 1., 2.]])
+    """
+    return _columns("segment", locals())
+
+
+_SIGNATURES = {"hinge": inspect.signature(hinge), "segment": inspect.signature(segment)}
+
+
+def bind(kind: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Options]:
+    """The x and the options of a call that a formula makes."""
+    try:
+        bound = _SIGNATURES[kind].bind(*args, **kwargs)
+    except TypeError as error:
+        names = ", ".join(_SIGNATURES[kind].parameters)
+        raise TypeError(f"{kind}: {error}. It takes {names}; several knots go in one list.") from None
+    bound.apply_defaults()
+    return bound.arguments["x"], Options.of(kind, bound.arguments)
+
+
+def learn_known(chunks: list[Any], options: Options) -> Term:
+    """Learn a term outside find_knots."""
+    if options.find is not None:
+        raise ValueError(
+            f"find={options.find!r} asks for a search, which only find_knots(formula, data) makes; "
+            "call that, or give the knots."
+        )
+    return Term.learn(chunks, options)
+
+
+def _columns(kind: str, arguments: dict[str, Any]) -> Array:
+    term = learn_known([arguments["x"]], Options.of(kind, arguments))
+    return term.basis.columns(term.x).T
