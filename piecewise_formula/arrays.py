@@ -56,7 +56,8 @@ def orthonormal(design: Array) -> tuple[Array, Array]:
 
 def residualize(columns: Array, span: Array) -> Array:
     """What is left of the columns after regression on an orthonormal span."""
-    return columns - (columns @ span.T) @ span
+    explained = np.dot(columns @ span.T, span)  # matmul is slow when the span is a single column
+    return np.subtract(columns, explained, out=explained)
 
 
 def triangle(design: Array) -> Array:

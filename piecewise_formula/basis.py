@@ -33,15 +33,16 @@ class Basis:
         n_knots = knots.shape[-1]
         sloped = self.sloped(n_knots)
         out = np.empty((*knots.shape[:-1], len(sloped) + self.jump * n_knots, len(x)))
-        for i, s in enumerate(sloped):
-            column = out[..., i, :]
-            start = knots[..., s - 1, None] if s else self.origin
-            capped = self.kind == "segment" and s < n_knots
-            np.subtract(np.minimum(x, knots[..., s, None]) if capped else x, start, out=column)
-            if s:
-                np.maximum(column, 0, out=column)
+        edges = np.empty((*knots.shape[:-1], n_knots + 2, 1))
+        edges[..., 0, 0], edges[..., 1:-1, 0], edges[..., -1, 0] = self.origin, knots, np.inf
+        starts, ends, lines = edges[..., :-1, :], edges[..., 1:, :], out[..., : len(sloped), :]
+        if self.flat:
+            starts, ends = starts[..., sloped, :], ends[..., sloped, :]
+        np.subtract(np.minimum(x, ends, out=lines) if self.kind == "segment" else x, starts, out=lines)
+        later = lines[..., int(0 in sloped) :, :]
+        np.maximum(later, 0, out=later)
         if self.scale != 1:
-            out[..., : len(sloped), :] /= self.scale
+            lines /= self.scale
         if self.jump:
             np.heaviside(x - knots[..., None], float(self.closed == "left"), out=out[..., len(sloped) :, :])
         return out
@@ -49,6 +50,8 @@ class Basis:
     def slopes(self, n_knots: int) -> Array:
         """The slope of each column in each segment, shaped (segments, columns)."""
         every = np.tri(n_knots + 1) if self.kind == "hinge" else np.eye(n_knots + 1)
+        if not (self.flat or self.jump):
+            return every
         return np.hstack([every[:, self.sloped(n_knots)], np.zeros((n_knots + 1, self.jump * n_knots))])
 
     def intercepts(self) -> Array:

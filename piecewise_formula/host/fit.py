@@ -37,6 +37,11 @@ def lineage(thing: Any) -> set[str]:
     return {cls.__name__ for cls in type(thing).__mro__}
 
 
+def _bare(results: Any) -> Any:
+    """The results without the wrapper that turns each array into a Series."""
+    return getattr(results, "_results", results)
+
+
 def fitted_rows(model: Any, n_rows: int) -> Any:
     """Which rows of the formula's data were not dropped as missing."""
     dropped = getattr(model.data, "missing_row_idx", [])
@@ -107,7 +112,7 @@ def linear_prediction(
         return PredictionResultsMean(
             readings.value, readings.se**2, None, estimate.df, dist, labels, link=Identity()
         )
-    results = copy.copy(getattr(fit.results, "_results", fit.results))
+    results = copy.copy(_bare(fit.results))
     params, cov = np.array(results.params), np.array(results.cov_params())
     own = slice(fit.first, fit.first + len(estimate.params))
     params[own], cov[own, own] = estimate.params, estimate.cov
@@ -144,12 +149,14 @@ class HostFit:
 
     @classmethod
     def of(cls, results: Any) -> "HostFit":
-        if not (hasattr(results, "model") and hasattr(results, "params") and hasattr(results.model, "data")):
+        if not (
+            hasattr(results, "model") and hasattr(_bare(results), "params") and hasattr(results.model, "data")
+        ):
             raise TypeError(
                 f"Expected a fitted statsmodels model, not {type(results).__name__}; call .fit() first."
             )
         model = results.model
-        if lineage(model) & _SEVERAL_OUTCOMES or np.ndim(results.params) != 1:
+        if lineage(model) & _SEVERAL_OUTCOMES or np.ndim(_bare(results).params) != 1:
             raise TypeError(
                 f"This {type(model).__name__} fit has several sets of coefficients, so it has no single line; "
                 "fit one outcome at a time."
@@ -177,11 +184,11 @@ class HostFit:
 
     @property
     def params(self) -> Array:
-        return np.array(self.results.params)[self.first : self.first + self.exog.shape[1]]
+        return np.array(_bare(self.results).params)[self.first : self.first + self.exog.shape[1]]
 
     @property
     def penalised(self) -> bool:
-        inner = getattr(self.results, "_results", self.results)
+        inner = _bare(self.results)
         return type(inner).__name__.startswith(("Regularized", "L1")) or getattr(inner, "regularized", False)
 
     @property
@@ -223,7 +230,7 @@ class HostFit:
         if self.penalised:
             return Estimate(params, np.full((len(params),) * 2, np.nan), np.inf, np.empty((0, len(params))))
         kept = slice(self.first, self.first + len(params))
-        cov = np.asarray(self.results.cov_params())[kept, kept]
+        cov = np.asarray(_bare(self.results).cov_params())[kept, kept]
         df = (
             getattr(self.results, "df_resid_inference", self.results.df_resid)
             if self.results.use_t

@@ -35,11 +35,11 @@ def objective_of(model: Any, fit_options: dict[str, Any]) -> Objective:
     if name in ("GLM", "Logit", "Probit", "Poisson"):
         from statsmodels.genmod import families
 
-        family = (
-            model.family
-            if name == "GLM"
-            else (families.Poisson if name == "Poisson" else families.Binomial)(model.link)
-        )
+        # A fresh binomial family has forgotten the numbers of trials, which are in the weights.
+        if name in ("Logit", "Probit") or isinstance(getattr(model, "family", None), families.Binomial):
+            family = families.Binomial(getattr(model, "family", model).link, check_link=False)
+        else:
+            family = model.family if name == "GLM" else families.Poisson()
         counts = isinstance(family, families.Poisson | families.Binomial | families.NegativeBinomial)
         binary = isinstance(family, families.Binomial) and np.isin(y, (0, 1)).all()
         return Deviance(y, weights, model_offset(model), family, None if binary else float(counts))

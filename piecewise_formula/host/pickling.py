@@ -31,7 +31,7 @@ class _Pickler(pickle.Pickler):
                 {k: v for k, v in space.items() if k not in self.columns} for space in thing._namespaces
             ]
             return patsy.EvalEnvironment, (spaces, thing.flags)
-        refuses = getattr(type(thing), "__getstate__", None) is patsy.util.no_pickling
+        refuses = getattr(getattr(type(thing), "__getstate__", None), "__module__", "").startswith("patsy")
         if refuses or "ModelData" in lineage(thing):
             return object.__new__, (type(thing),), vars(thing), None, None, _set_state
         return NotImplemented

@@ -62,7 +62,7 @@ class Profile:
         def evaluate(places: Array) -> tuple[Array, Array, Array]:
             places = np.unique(room.snap(places[np.isfinite(places)]))
             sets = with_knot(others[None], places)
-            sets, losses = polish(land, sets, places, 3 * bool(self.bend.movable(others).any()))
+            sets, losses = polish(land, sets, held=places, rounds=3 * bool(self.bend.movable(others).any()))
             return places, sets, np.maximum(losses - self.least, 0) / self.dispersion
 
         first = evaluate(

@@ -48,17 +48,17 @@ class Climber:
         kept = np.array(sorted(firsts.values(), key=losses.__getitem__)[: most or self.width], int)
         return Beam(sets[kept], losses[kept])
 
-    def polished(self, *beams: Beam) -> Beam:
+    def polished(self, *beams: Beam, to_beat: float = np.inf) -> Beam:
         sets = self.best(*beams, most=3 * self.width).sets
         sets = sets[self._untried(sets, b"polish")[: self.width]]
-        return self.best(Beam(*polish(self.land, sets))) if len(sets) else Beam(sets, np.empty(0))
+        return self.best(Beam(*polish(self.land, sets, to_beat))) if len(sets) else Beam(sets, np.empty(0))
 
     def add_one(self, bases: Array, each: int) -> Beam:
         """The `each` best local optima for one more knot, for every base."""
         if not len(bases):
             return Beam(np.empty((0, bases.shape[1] + 1)), np.empty(0))
         losses, places = self.land.insertions(bases)
-        base, gap = _dips(losses, each)
+        base, gap = dips(losses, each)
         return Beam(np.sort(np.column_stack([bases[base], places[base, gap]]), axis=1), losses[base, gap])
 
     def add_two(self, bases: Array) -> Beam:
@@ -75,7 +75,7 @@ class Climber:
                     np.sort(np.column_stack([seeded, places[each, gap]]), axis=1),
                     losses[each, gap],
                 )
-                kept = _dips(losses[None], self.width)[1] if len(self.land.places) <= 4 * self.seeds else each
+                kept = dips(losses[None], self.width)[1] if len(self.land.places) <= 4 * self.seeds else each
                 found.append(Beam(sets[kept], losses[kept]))
         return self.best(*found, most=2 * self.width)
 
@@ -84,7 +84,7 @@ class Climber:
         land = self.land
         if len(land.places) <= 4 * self.seeds or not (isinstance(land, LeastSquaresLandscape) and land.scan):
             return thin(land.places, self.seeds)
-        gap = _dips(land.insertions(base[None], jump=True)[0], self.seeds)[1]
+        gap = dips(land.scanned(base[None], jump=True)[1], self.seeds)[1]
         return np.unique(land.gaps.low[(gap - land.bend.room.size // 2).clip(min=0)])
 
     def without(self, sets: Array, count: int) -> Array:
@@ -100,7 +100,9 @@ class Climber:
 
     def grow(self, beams: list[Beam]) -> Beam:
         """The beam for one knot more than the last of these."""
-        found = [self.add_one(beams[-1].sets, self.width if len(beams) == 1 else 3)]
+        found = []
+        if len(beams) != 2 or not self.land.scan:  # or else the pairs include these
+            found.append(self.add_one(beams[-1].sets, self.width if len(beams) == 1 else 3))
         if len(beams) > 1 and self.seeds:
             found.append(self.add_two(beams[-2].sets[:2]))
         return self.best(*found) if len(beams) == 1 and self.land.scan else self.polished(*found)
@@ -111,18 +113,20 @@ class Climber:
             found = [self.add_one(bases[self._untried(bases, b"one")], 2)]
             if self.seeds and len(pairs := self.without(beam.sets[:1], 2)):
                 found.append(self.add_two(pairs))
-            before, beam = beam.losses[0], self.best(beam, self.polished(*found))
+            before, beam = beam.losses[0], self.best(beam, self.polished(*found, to_beat=beam.losses[0]))
             if beam.losses[0] >= before - TOLERANCE * abs(before):
                 break
         return beam
 
 
-def _dips(losses: Array, most: int) -> tuple[Array, Array]:
+def dips(losses: Array, most: int) -> tuple[Array, Array]:
     """The row and column of each row's lowest few local minima."""
     dip = np.isfinite(losses)
     dip[:, 1:] &= losses[:, 1:] < losses[:, :-1]
     dip[:, :-1] &= losses[:, :-1] <= losses[:, 1:]
     row, column = np.nonzero(dip)
+    if len(losses) == 1:
+        return row[:most], column[np.argsort(losses[0, column], kind="stable")[:most]]
     order = np.lexsort((losses[row, column], row))
     row, column = row[order], column[order]
     kept = np.arange(len(row)) - np.searchsorted(row, row) < most

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
-from .beam import Beam, Climber
-from .landscape import Landscape, LeastSquaresLandscape
+from .beam import Beam, Climber, dips
+from .landscape import Landscape, LeastSquaresLandscape, with_knot
 from .objectives import Fit, LeastSquares
 from .polish import TOLERANCE, polish
 from .problem import Problem
 from .rows import Rows
 
-_COARSE_CELLS, _FINE_CELLS, _WINDOW = 50, 700, 24
+_COARSE_CELLS, _FINE_CELLS, _WINDOW = 40, 500, 24
 
 
 class Found(NamedTuple):
@@ -33,44 +33,64 @@ def _landscape(problem: Problem, y: Array, weights: Array) -> LeastSquaresLandsc
 
 def least_squares(whole: LeastSquaresLandscape, count: int, every: bool = False) -> list[Beam]:
     """Beams for 0 to `count` more knots. Only the last is searched in full, unless `every`."""
-    rows = whole.rows
-    given = rows.bend.basis.knots[None]
-    beams = [Beam(given, whole.solve(given).losses)]
-    if count == 0:
-        return beams
+    rows, given = whole.rows, whole.bend.basis.knots[None]
     if count == 1 and whole.scan:
-        return [*beams, Climber(whole, 5, 0).grow(beams)]
-    coarse = rows.zoom(_COARSE_CELLS, np.empty(0))
+        return _one_knot(whole)
+    coarse = rows.zoom(_COARSE_CELLS, _outliers(rows))
     land = whole if coarse is rows else LeastSquaresLandscape(coarse)
-    exact = len(rows.bend.room.values) <= 3 * _COARSE_CELLS
-    climber = Climber(land, 12, 200) if land.scan else Climber(land, 6, 24)
+    exact = len(rows.bend.room.values) <= rows.small(_COARSE_CELLS)
+    beams = [Beam(given, land.losses(given))]
+    climber = Climber(land, 10, 200) if land.scan else Climber(land, 6, 24)
     for level in range(1, count + 1):
         beam = climber.grow(beams)
-        beams.append(climber.improve(beam) if level > 1 and (every or level >= count - 1) else beam)
-    for level in range(1, count + 1):
-        if not len(beams[level].sets):  # the knots barely fit
-            packed = rows.bend.room.pack(given[0], level)[None]
-            beams[level] = climber.improve(Beam(*polish(land, packed)))
-        if not exact and (every or level == count):
-            scan = level == 1 and whole.scan
-            beams[level] = Climber(whole, 5, 0).grow(beams[:1]) if scan else _refine(rows, beams[level], land)
+        if not len(beam.sets):  # the knots barely fit
+            beam = climber.best(Beam(*polish(land, rows.bend.room.pack(given[0], level)[None])))
+        wanted = (every or level == count) and level > (1 if exact else 2)
+        beams.append(climber.improve(beam) if wanted else beam)
+    for level in range(1 if every else max(count, 1), 0 if exact else count + 1):
+        if level == 1 and whole.scan:
+            beams[1] = _one_knot(whole)[1]
+        elif len(beams[level].sets):
+            gain = beams[level - 1].losses[0] - beams[level].losses[0]
+            beams[level] = _refine(rows, beams[level], gain, land.scan is not None)
     return beams
 
 
-def _refine(rows: Rows, beam: Beam, coarse: Landscape) -> Beam:
-    """Go on at full resolution around the best sets, until their knots stay inside it."""
-    values, scanned = rows.bend.room.values, coarse.scan is not None
+def _one_knot(land: LeastSquaresLandscape) -> list[Beam]:
+    """The exact optimum, from one scan of every gap."""
+    given = land.bend.basis.knots[None]
+    before, losses, places = land.scanned(given)
+    gap = dips(losses, 5)[1]
+    return [Beam(given, before), Beam(with_knot(given, places[0, gap]), losses[0, gap])]
+
+
+def _outliers(rows: Rows) -> Array:
+    """Where a row stands so far from both its neighbours that knots may gather around it."""
+    rise = np.diff(rows.residual)
+    spike = rise[:-1] * -rise[1:]
+    worst = np.flatnonzero(spike > 20 * (rise @ rise) / len(rise))
+    return rows.bend.x[1 + worst[np.argsort(-spike[worst])[:2]]]
+
+
+def _refine(rows: Rows, beam: Beam, gain: float, scanned: bool) -> Beam:
+    """Go on at full resolution around the best sets, until their knots stay inside it.
+
+    `gain` is what the last knot gained. If it is small, some narrow feature that the coarse cells hid may
+    be worth more, so all of x is looked at more finely.
+    """
+    values, variance = rows.bend.room.values, beam.losses[0] / len(rows.residual)
+    thorough = scanned and gain < 60 * variance
     for _ in range(8):
-        foci = beam.sets[:4]
-        fine = (
-            rows.zoom(_FINE_CELLS, foci, _WINDOW, 1.25) if scanned else rows.zoom(16, foci[:2], _WINDOW // 2)
+        sets = beam.sets[beam.losses <= beam.losses[0] + 12 * variance + 0.05 * abs(gain)][
+            : 4 if scanned else 2
+        ]
+        fine = rows.zoom(
+            _FINE_CELLS if thorough else 12, np.append(sets, _outliers(rows) if thorough else []), _WINDOW
         )
-        climber = Climber(LeastSquaresLandscape(fine), 4, 6 * scanned)
-        beam = climber.improve(climber.best(Beam(*polish(climber.land, beam.sets[:8]))))
-        moved = np.abs(
-            np.searchsorted(values, beam.sets[0])[:, None] - np.searchsorted(values, foci[:2].ravel())
-        )
-        if fine is rows or moved.min(axis=1).max() < _WINDOW // 3:
+        climber = Climber(LeastSquaresLandscape(fine), 4, 6 * thorough)
+        beam = climber.improve(climber.best(Beam(*polish(climber.land, sets, np.inf))))
+        moved = np.abs(np.searchsorted(values, beam.sets[0])[:, None] - np.searchsorted(values, sets.ravel()))
+        if fine is rows or moved.min(axis=1).max() < _WINDOW * 2 // 3:
             break
     return beam
 

@@ -157,19 +157,22 @@ class LeastSquaresLandscape(Landscape):
             column /= np.sqrt(np.where(length > 1e-18, length, np.inf))[:, None]
         return span, self.rows.residual - ((span @ self.rows.residual)[:, None] @ span)[:, 0]
 
-    def insertions(self, bases: Array, most: int | None = None, jump: bool = False) -> tuple[Array, Array]:
+    def scanned(self, bases: Array, jump: bool = False) -> tuple[Array, Array, Array]:
+        """Each base's own loss, and in every gap the loss with one more knot at its best place, and that place."""
+        assert self.scan is not None
+        span, residuals = self.project(bases)
+        gains, places = self.scan.gains(span, residuals, jump or self.bend.basis.jump)
+        before = dot(residuals, residuals)
+        losses = np.subtract(before[:, None], gains, out=gains)
+        if bases.shape[1]:
+            losses[self.bend.room.blocked(bases, self.gaps.rank)] = np.inf
+        return before, losses, places
+
+    def insertions(self, bases: Array, most: int | None = None) -> tuple[Array, Array]:
         if self.scan is None:
             return super().insertions(bases, most)
-        size, parts = max(1, 30_000 // len(self.bend.x)), []
-        for some in (bases[i : i + size] for i in range(0, len(bases), size)):
-            span, residuals = self.project(some)
-            gains, places = self.scan.gains(span, residuals, jump or self.bend.basis.jump)
-            losses = dot(residuals, residuals)[:, None] - gains
-            if bases.shape[1]:
-                losses[self.bend.room.blocked(some, self.gaps.rank)] = np.inf
-            parts.append((losses, places))
-        return (
-            parts[0]
-            if len(parts) == 1
-            else (np.vstack([p[0] for p in parts]), np.vstack([p[1] for p in parts]))
+        size = max(1, 15_000 // len(self.bend.x))
+        _, losses, places = zip(
+            *(self.scanned(bases[i : i + size]) for i in range(0, len(bases), size)), strict=True
         )
+        return np.vstack(losses), np.vstack(places)

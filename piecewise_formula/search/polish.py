@@ -12,30 +12,38 @@ from .landscape import Landscape, Solved
 TOLERANCE = 1e-10
 
 
-def polish(land: Landscape, sets: Array, held: Array | None = None, rounds: int = 12) -> tuple[Array, Array]:
-    """The improved sets and their losses. In each set, the knot at its place in `held` stays."""
+def polish(
+    land: Landscape, sets: Array, to_beat: float | None = None, held: Array | None = None, rounds: int = 15
+) -> tuple[Array, Array]:
+    """The improved sets and their losses. In each set, the knot at its place in `held` stays.
+
+    Given a loss `to_beat`, a set is left alone once it gains too slowly to catch that, or the best set.
+    """
     sets, solved = sets.copy(), land.solve(sets)
     active = np.flatnonzero(np.isfinite(solved.losses))
     for _ in range(0 if land.bend.basis.jump else rounds):
         if not len(active):
             break
-        free = land.bend.movable(sets[active]) & (
-            True if held is None else sets[active] != held[active, None]
-        )
-        trials = _trials(land, sets[active], Solved(*(part[active] for part in solved)), free)
-        tried = land.solve(trials.reshape(-1, sets.shape[1]))
-        best = tried.losses.reshape(len(trials), -1).argmin(axis=0) * len(active) + np.arange(len(active))
+        now = sets[active]
+        free = land.bend.movable(now) & (True if held is None else now != held[active, None])
+        trials, settled = _trials(land, now, Solved(*(part[active] for part in solved)), free)
+        tried = land.solve(trials)
+        best = tried.losses.reshape(-1, len(active)).argmin(axis=0) * len(active) + np.arange(len(active))
         gain = solved.losses[active] - tried.losses[best]
-        better = gain > 0
-        sets[active[better]] = trials.reshape(-1, sets.shape[1])[best[better]]
+        moved, source = active[gain > 0], best[gain > 0]
+        sets[moved] = trials[source]
         for part, new in zip(solved, tried, strict=True):
-            part[active[better]] = new[best[better]]
-        active = active[gain > TOLERANCE * np.abs(solved.losses[active])]
+            part[moved] = new[source]
+        losses = solved.losses[active]
+        going = (gain > TOLERANCE * np.abs(losses)) & ~settled
+        if to_beat is not None:
+            going &= losses - 4 * gain <= min(to_beat, solved.losses.min())
+        active = active[going]
     return sets, solved.losses
 
 
-def _trials(land: Landscape, sets: Array, solved: Solved, movable: Array) -> Array:
-    """A few moves of each set, shaped (moves, sets, K)."""
+def _trials(land: Landscape, sets: Array, solved: Solved, movable: Array) -> tuple[Array, Array]:
+    """A few moves of each set, stacked move by move, and which sets the first move takes to their optimum."""
     bend, room, n_knots = land.bend, land.bend.room, sets.shape[1]
     changes = bend.changes(solved.params, n_knots)
     rightward = bend.derivatives(sets, changes)
@@ -76,4 +84,10 @@ def _trials(land: Landscape, sets: Array, solved: Solved, movable: Array) -> Arr
     moves = np.stack(
         [full, sets + 0.35 * step, np.clip(sets + step, low, high), np.clip(sets + short, low, high)]
     )
-    return np.sort(np.where((moves != sets) & movable, room.snap(moves), sets), axis=-1)
+    settled = (
+        (share == 1) & (free == movable).all(axis=1) & (len(bend.multipliers) == 1) & (room.spots is None)
+    )
+    moves = moves[:1] if settled.all() else moves
+    return np.sort(np.where((moves != sets) & movable, room.snap(moves), sets), axis=-1).reshape(
+        -1, n_knots
+    ), settled

@@ -36,8 +36,10 @@ class Bend:
         return cls(x, multipliers, basis, replace(rule, values=distinct(x[order])), order)
 
     def has_room(self, count: int) -> bool:
-        given = self.basis.knots
-        return bool(self.room.allows(given)) and len(self.room.pack(given, count)) == len(given) + count
+        given, room = self.basis.knots, self.room
+        if not len(given) and room.spots is None and np.isinf(room.bounds).all():
+            return len(room.values) >= max(room.size * (count + 1), count + 2)
+        return bool(room.allows(given)) and len(room.pack(given, count)) == len(given) + count
 
     def tidy(self, knots: Array) -> Array:
         """Knots that only rounding keeps off an x value, moved onto it."""
@@ -55,17 +57,23 @@ class Bend:
 
     def columns(self, knots: Array) -> Array:
         """The term's columns for knots (..., K), shaped (..., columns, rows)."""
-        columns = self.basis.columns(self.x, knots)[..., None, :] * self.multipliers
+        columns = self.basis.columns(self.x, knots)
+        if len(self.multipliers) == 1:
+            return np.multiply(columns, self.multipliers, out=columns)
+        columns = columns[..., None, :] * self.multipliers
         return columns.reshape(*knots.shape[:-1], self.width(knots.shape[-1]), len(self.x))
 
     def changes(self, params: Array, n_knots: int) -> Array:
         """The changes of slope (..., K, multipliers) that the term's parameters imply, per unit of x."""
-        rates = np.diff(self.basis.slopes(n_knots), axis=0) / self.basis.scale
+        slopes = self.basis.slopes(n_knots)
+        rates = (slopes[1:] - slopes[:-1]) / self.basis.scale
         return rates @ params.reshape(*params.shape[:-1], rates.shape[1], len(self.multipliers))
 
     def derivatives(self, knots: Array, changes: Array) -> Array:
         """How the fit in each row responds as each knot moves right: the step columns."""
-        return (changes @ self.multipliers) * -1.0 * (self.x > knots[..., None])
+        return np.dot(-changes.reshape(-1, len(self.multipliers)), self.multipliers).reshape(
+            *knots.shape, len(self.x)
+        ) * (self.x > knots[..., None])
 
     def splits(self, knots: Array) -> Array:
         """The knots, moved just left of a value that min_size counts in the run to their right."""

@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Array, dot, orthonormal
+from ..arrays import Array, dot, orthonormal, residualize
 from .objectives import LeastSquares
 from .problem import Bend, Problem
+
+_GROWTH = 1.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +37,7 @@ class Rows:
 
     def with_response(self, y: Array) -> "Rows":
         explained = self.span @ y
-        return replace(self, residual=y - explained @ self.span, explained=explained)
+        return replace(self, residual=y - np.dot(explained, self.span), explained=explained)
 
     def problem(self) -> Problem:
         y = self.explained @ self.span + self.residual
@@ -43,7 +45,7 @@ class Rows:
 
     def spans(self, columns: Array) -> bool:
         """Whether the fixed columns can stand in for these."""
-        left = columns - (columns @ self.span.T) @ self.span
+        left = residualize(columns, self.span)
         return bool((dot(left, left) <= 1e-20 * dot(columns, columns)).all())
 
     def compress(self, cuts: Array) -> "Rows":
@@ -105,20 +107,27 @@ class Rows:
         bend = replace(self.bend, x=np.pad(new_x, (0, len(gram)), "edge"), multipliers=multipliers)
         return replace(self, bend=bend, span=vectors[:-1], residual=vectors[-1])
 
-    def zoom(self, n_cells: int, foci: Array, window: int = 4, growth: float = 1.6) -> "Rows":
-        """Compress to even cells that narrow to single values at the edges and around the foci."""
+    @staticmethod
+    def small(n_cells: int) -> int:
+        """The most distinct values that are not worth merging into this many cells."""
+        return 4 * n_cells
+
+    def zoom(self, n_cells: int, foci: Array, window: int = 4) -> "Rows":
+        """Compress to even cells that narrow toward the edges, and to a window of single values at the foci."""
         room = self.bend.room
         n = len(room.values)
-        if n <= 3 * n_cells:
-            return self if len(self.residual) <= 3 * n_cells else self.compress(room.values)
-        steps = np.r_[:window, window * growth ** np.arange(np.log(n / window) / np.log(growth))].astype(int)
-        steps = steps[steps * (growth - 1) <= max(n / n_cells, window)]
-        centres = np.searchsorted(room.values, np.r_[room.limits, self.bend.basis.knots, foci.ravel()])
-        ranks = np.r_[
-            np.linspace(0, n, n_cells + 1).astype(int), (centres[:, None] + np.r_[-steps, steps + 1]).ravel()
-        ]
+        if n <= self.small(n_cells):
+            return self if len(self.residual) <= self.small(n_cells) else self.compress(room.values)
+
+        def around(places: Array, width: int) -> Array:
+            widening = width * _GROWTH ** np.arange(np.log(2 + n / n_cells / width) / np.log(_GROWTH) + 1)
+            steps = np.append(np.arange(width), widening.astype(int))
+            return (np.searchsorted(room.values, places)[:, None] + np.append(-steps, steps + 1)).ravel()
+
+        edges = around(np.append(room.limits, self.bend.basis.knots), 3)
+        ranks = np.concatenate([np.arange(n_cells) * n // n_cells, edges, around(foci, window)])
         even = np.linspace(*room.limits, n_cells // 4)  # keeps sparse stretches of x from merging
-        return self.compress(np.r_[room.values[ranks.clip(0, n - 1)], even])
+        return self.compress(np.append(room.values[ranks.clip(0, n - 1)], even))
 
 
 def _take(values: Array, order: Array) -> Array:

@@ -14,6 +14,7 @@ from .rows import Rows
 
 # What is left of a column after projection is trusted down to this share of its squared length.
 _TRUST = 1e-13
+_BLOCK = 8192  # gaps at a time, so that the arithmetic stays in the cache
 
 
 class Scan:
@@ -67,7 +68,9 @@ class Scan:
         hh, hs, ss = products
         for i in range(span.shape[-2]):
             step, hinge = self._sums(span[..., i, :])
-            hh, hs, ss = hh - hinge * hinge, hs - hinge * step, ss - step * step
+            hs = hs - hinge * step
+            hh = np.subtract(hh, np.square(hinge, out=hinge), out=hinge)
+            ss = np.subtract(ss, np.square(step, out=step), out=step)
         return hh, hs, ss
 
     def gains(self, span: Array, residual: Array, jump: bool) -> tuple[Array, Array]:
@@ -78,24 +81,39 @@ class Scan:
         """
         hh, hs, ss = self._project(self.products, span)
         step, hinge = self._sums(residual)
+        gains, places = np.empty((2, *step.shape))
         with np.errstate(all="ignore"):
-            on_step, on_hinge = step * hh - hinge * hs, hinge * ss - step * hs
-            if jump:
-                determinant = hh * ss - hs * hs
-                gain = (on_step * step + on_hinge * hinge) / determinant
-                return np.where(determinant > 0, gain, 0), np.broadcast_to(self.gaps.low, gain.shape)
+            for start in range(0, len(self.anchor), _BLOCK):
+                some = np.s_[..., start : start + _BLOCK]
+                sums = hh[some], hs[some], ss[some], hinge[some], step[some]
+                gains[some], places[some] = (
+                    _with_jump(*sums) if jump else _joined(*sums, self.near[some], self.far[some])
+                )
+        places[..., self.turn :] *= -1
+        places += self.anchor
+        return gains, np.clip(places, self.gaps.low, self.gaps.high, out=places)
 
-            def gain_at(distance: Array) -> Array:
-                length = (ss * distance + 2 * hs) * distance + hh
-                return (hinge + distance * step) ** 2 / np.where(length > 0, length, np.inf)
 
-            # The ratio has one peak. If that is outside the gap, the better end may be either.
-            best = np.fmin(np.fmax(on_step / on_hinge, self.near), self.far)
-            other = np.where(best == self.near, self.far, self.near)
-            gain, rival = gain_at(best), gain_at(other)
-        best = np.where(rival > gain, other, best)
-        best[..., self.turn :] *= -1
-        return np.maximum(gain, rival), np.clip(self.anchor + best, self.gaps.low, self.gaps.high)
+def _with_jump(hh: Array, hs: Array, ss: Array, hinge: Array, step: Array) -> tuple[Array, float]:
+    determinant = hh * ss - hs * hs
+    gain = (step * step * hh - 2 * hinge * step * hs + hinge * hinge * ss) / determinant
+    return np.where(determinant > 0, gain, 0), 0.0
+
+
+def _joined(
+    hh: Array, hs: Array, ss: Array, hinge: Array, step: Array, near: Array, far: Array
+) -> tuple[Array, Array]:
+    """The best gain and its distance, between near and far."""
+
+    def gain_at(distance: Array) -> Array:
+        length = (ss * distance + 2 * hs) * distance + hh
+        return (hinge + distance * step) ** 2 / np.where(length > 0, length, np.inf)
+
+    # The ratio has one peak. If that is outside the gap, the better end may be either.
+    best = np.fmin(np.fmax((step * hh - hinge * hs) / (hinge * ss - step * hs), near), far)
+    other = np.where(best == near, far, near)
+    gain, rival = gain_at(best), gain_at(other)
+    return np.maximum(gain, rival), np.where(rival > gain, other, best)
 
 
 def _running(values: Array, widths: Array) -> tuple[Array, Array]:
