@@ -32,6 +32,11 @@ def thin(values: Array, most: int) -> Array:
     return values[np.linspace(0, len(values) - 1, most).round().astype(int)]
 
 
+def fingerprint(rows: Array) -> Array:
+    """One number per row, which differs between rows unless by a fluke."""
+    return rows @ np.sqrt(np.arange(rows.shape[1]) + np.pi)
+
+
 def orthonormal(design: Array) -> tuple[Array, Array]:
     """An orthonormal basis `span` of the design's columns, and `mix` with span = mix @ design.
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
+from ..arrays import Array, fingerprint
 from ..inference.dependence import Dependence
 from ..inference.estimate import Estimate, null_space
 from .design import Design, Factor, read_design
@@ -264,11 +264,10 @@ class HostFit:
                 columns = self.exog[:, block.columns]
                 if factor.levels is None:
                     return columns
-                blend = np.sqrt(np.arange(len(block.columns)) + np.pi)
-                keys = block.codings[factor] @ blend
+                keys = fingerprint(block.codings[factor])
                 order = np.argsort(keys)
                 if (np.diff(keys[order]) > 1e-9).all():
-                    return order[np.searchsorted((keys[order][1:] + keys[order][:-1]) / 2, columns @ blend)]
+                    return order[np.searchsorted((keys[order][1:] + keys[order][:-1]) / 2, fingerprint(columns))]
         values = factor.evaluate(self.model.data.frame)
         return values[fitted_rows(self.model, len(values))]
 

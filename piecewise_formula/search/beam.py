@@ -9,6 +9,8 @@ from ..arrays import Array, thin
 from .landscape import Landscape, LeastSquaresLandscape, with_knot
 from .polish import TOLERANCE, polish
 
+_NUDGES = np.array([-9, -6, -4, -3, -2, -1, 0, 1, 2, 3, 5, 8])
+
 
 class Beam(NamedTuple):
     """Knot sets with their losses, best first."""
@@ -49,7 +51,10 @@ class Climber:
         return Beam(sets[kept], losses[kept])
 
     def polished(self, *beams: Beam, to_beat: float = np.inf) -> Beam:
-        sets = self.best(*beams, most=3 * self.width).sets
+        sets, losses = self.best(*beams, most=3 * self.width)
+        if isinstance(self.land, LeastSquaresLandscape) and self.land.scan and sets.shape[1] <= 3:
+            # With few knots the pair moves reach every basin, so a set that is far behind is not worth a polish.
+            sets = sets[losses <= to_beat * (1 + 12 / len(self.land.bend.order))]
         sets = sets[self._untried(sets, b"polish")[: self.width]]
         return self.best(Beam(*polish(self.land, sets, to_beat))) if len(sets) else Beam(sets, np.empty(0))
 
@@ -61,31 +66,49 @@ class Climber:
         base, gap = dips(losses, each)
         return Beam(np.sort(np.column_stack([bases[base], places[base, gap]]), axis=1), losses[base, gap])
 
-    def add_two(self, bases: Array) -> Beam:
+    def _paired(self, seeded: Array) -> list[Beam]:
+        """Sets whose last-added knot runs along x, each with one more at its best. Only the dips are kept."""
+        seeded = seeded[self.land.bend.room.allows(seeded)]
+        if not len(seeded):
+            return []
+        losses, places = self.land.insertions(seeded, self.seeds)
+        gap = losses.argmin(axis=1)
+        kept = dips(losses.min(axis=1)[None], 3 * self.width)[1]
+        sets = np.column_stack([seeded[kept], places[kept, gap[kept]]])
+        return [Beam(np.sort(sets, axis=1), losses[kept, gap[kept]])]
+
+    def add_two(self, bases: Array) -> list[Beam]:
         """Pairs that help only together: one knot on each seed, and the other at its best."""
-        bases = bases[self._untried(bases, b"two")]
-        found = [Beam(np.empty((0, bases.shape[1] + 2)), np.empty(0))]
-        for base in bases:
-            seeded = with_knot(base[None], self._seeds(base))
-            seeded = seeded[self.land.bend.room.allows(seeded)]
-            if len(seeded):
-                losses, places = self.land.insertions(seeded, self.seeds)
-                each, gap = np.arange(len(seeded)), losses.argmin(axis=1)
-                sets, losses = (
-                    np.sort(np.column_stack([seeded, places[each, gap]]), axis=1),
-                    losses[each, gap],
-                )
-                kept = dips(losses[None], self.width)[1] if len(self.land.places) <= 4 * self.seeds else each
-                found.append(Beam(sets[kept], losses[kept]))
-        return self.best(*found, most=2 * self.width)
+        bases = bases[self._untried(bases, b"two")] if self.seeds else bases[:0]
+        return (
+            self._paired(np.vstack([with_knot(base[None], self._seeds(base)) for base in bases]))
+            if len(bases)
+            else []
+        )
 
     def _seeds(self, base: Array) -> Array:
-        """An even grid, or where that would be too coarse, the places where the line most wants to break."""
-        land = self.land
-        if len(land.places) <= 4 * self.seeds or not (isinstance(land, LeastSquaresLandscape) and land.scan):
-            return thin(land.places, self.seeds)
+        """An even grid, and if that skips much, the places where the line most wants to break."""
+        land, seeds = self.land, thin(self.land.places, self.seeds)
+        if len(land.places) <= 6 * self.seeds or not (isinstance(land, LeastSquaresLandscape) and land.scan):
+            return seeds
         gap = dips(land.scanned(base[None], jump=True)[1], self.seeds)[1]
-        return np.unique(land.gaps.low[(gap - land.bend.room.size // 2).clip(min=0)])
+        return np.union1d(seeds, land.gaps.low[(gap - land.bend.room.size // 2).clip(min=0)])
+
+    def nudge(self, knots: Array) -> list[Beam]:
+        """Shallow optima hide close by, where two neighbours must shift together."""
+        land, movable = self.land, np.flatnonzero(self.land.bend.movable(knots))
+        if (
+            len(movable) < 2
+            or not land.scan
+            or self.seeds >= len(land.places)
+            or not self._untried(knots[None], b"n")
+        ):
+            return []
+        near = (np.searchsorted(land.places, knots)[:, None] + _NUDGES).clip(0, len(land.places) - 1)
+        pairs = itertools.pairwise(movable)
+        return self._paired(
+            np.vstack([with_knot(np.delete(knots, p)[None], land.places[near[p[0]]]) for p in pairs])
+        )
 
     def without(self, sets: Array, count: int) -> Array:
         """The sets less `count` of their searched knots: any, or neighbours if there are many."""
@@ -103,16 +126,17 @@ class Climber:
         found = []
         if len(beams) != 2 or not self.land.scan:  # or else the pairs include these
             found.append(self.add_one(beams[-1].sets, self.width if len(beams) == 1 else 3))
-        if len(beams) > 1 and self.seeds:
-            found.append(self.add_two(beams[-2].sets[:2]))
+        if len(beams) > 1:
+            found += self.add_two(beams[-2].sets[: max(1, self.width // 5)])
+        if not found:
+            return self.add_one(beams[-1].sets[:0], 1)
         return self.best(*found) if len(beams) == 1 and self.land.scan else self.polished(*found)
 
     def improve(self, beam: Beam) -> Beam:
         for _ in range(30 if len(beam.sets) else 0):
             bases = self.without(beam.sets[: max(1, self.width // 2)], 1)
             found = [self.add_one(bases[self._untried(bases, b"one")], 2)]
-            if self.seeds and len(pairs := self.without(beam.sets[:1], 2)):
-                found.append(self.add_two(pairs))
+            found += self.add_two(self.without(beam.sets[:1], 2)) + self.nudge(beam.sets[0])
             before, beam = beam.losses[0], self.best(beam, self.polished(*found, to_beat=beam.losses[0]))
             if beam.losses[0] >= before - TOLERANCE * abs(before):
                 break

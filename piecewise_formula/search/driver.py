@@ -40,8 +40,10 @@ def least_squares(whole: LeastSquaresLandscape, count: int, every: bool = False)
     land = whole if coarse is rows else LeastSquaresLandscape(coarse)
     exact = len(rows.bend.room.values) <= rows.small(_COARSE_CELLS)
     beams = [Beam(given, land.losses(given))]
-    climber = Climber(land, 10, 200) if land.scan else Climber(land, 6, 24)
+    climber = Climber(land, 10 if count <= 3 else 20, 0) if land.scan else Climber(land, 6, 24)
     for level in range(1, count + 1):
+        if land.scan:  # on small data every pair of places is tried for two knots
+            climber.seeds = 200 if exact and (level == 2 or count > 3) else 60 if exact or count > 3 else 36
         beam = climber.grow(beams)
         if not len(beam.sets):  # the knots barely fit
             beam = climber.best(Beam(*polish(land, rows.bend.room.pack(given[0], level)[None])))
@@ -82,12 +84,12 @@ def _refine(rows: Rows, beam: Beam, gain: float, scanned: bool) -> Beam:
     thorough = scanned and gain < 60 * variance
     for _ in range(8):
         sets = beam.sets[beam.losses <= beam.losses[0] + 12 * variance + 0.05 * abs(gain)][
-            : 4 if scanned else 2
+            : (8 if thorough and beam.sets.shape[1] > 3 else 4) if scanned else 2
         ]
         fine = rows.zoom(
             _FINE_CELLS if thorough else 12, np.append(sets, _outliers(rows) if thorough else []), _WINDOW
         )
-        climber = Climber(LeastSquaresLandscape(fine), 4, 6 * thorough)
+        climber = Climber(LeastSquaresLandscape(fine), 4, (6 if sets.shape[1] <= 3 else 16) * thorough)
         beam = climber.improve(climber.best(Beam(*polish(climber.land, sets, np.inf))))
         moved = np.abs(np.searchsorted(values, beam.sets[0])[:, None] - np.searchsorted(values, sets.ravel()))
         if fine is rows or moved.min(axis=1).max() < _WINDOW * 2 // 3:

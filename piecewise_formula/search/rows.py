@@ -1,10 +1,11 @@
 """A least-squares problem sorted by x, and its compression to a few rows."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, dot, orthonormal, residualize
+from ..arrays import Array, dot, fingerprint, orthonormal, residualize
 from .objectives import LeastSquares
 from .problem import Bend, Problem
 
@@ -51,61 +52,21 @@ class Rows:
     def compress(self, cuts: Array) -> "Rows":
         """Replace the rows between cuts, which are x values, by two for each pattern of multipliers.
 
-        The two match the mean and spread of x and the cell's regression on it. So the loss is exact
+        The two match the mean and variance of x and the cell's regression on it. So the loss is exact
         for knots at cuts, and close for knots elsewhere. A few last rows keep the scatter in the cells.
         """
-        x, multipliers = self.bend.x, self.bend.multipliers
         vectors = np.vstack([self.span, self.residual])
+        starts = np.unique(np.append(0, np.searchsorted(self.bend.x, cuts)))
+        order, starts, loading, patterns = _by_pattern(self.bend.multipliers, starts[starts < len(self.bend.x)])
+        cell, x, root, merged = _two_rows_each(self.bend.x[order], loading[order], vectors[:, order], starts)
         gram = vectors @ vectors.T
-        starts = np.unique(np.append(0, np.searchsorted(x, cuts)))
-        starts, loading, patterns = starts[starts < len(x)], multipliers[0], None
-        if len(multipliers) > 1:
-            loading = np.sqrt((multipliers**2).sum(axis=0))
-            patterns = multipliers / np.where(loading > 0, loading, 1)
-            kinds = np.unique(
-                (np.sqrt(np.arange(len(patterns)) + np.pi) @ patterns).round(11), return_inverse=True
-            )[1]
-            keys = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(x))) * len(x) + kinds
-            order = np.argsort(keys, kind="stable")
-            starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-            x, loading, vectors, patterns = (
-                x[order],
-                loading[order],
-                vectors[:, order],
-                patterns[:, order[starts]],
-            )
-
-        def total(values: Array) -> Array:
-            return np.add.reduceat(values, starts, axis=-1)
-
-        sizes = np.diff(starts, append=len(x))
-        offset = x - np.repeat(x[starts], sizes)
-        tilted = loading * offset
-        mass = np.maximum(total(loading**2), 1e-300)
-        mean = total(loading * tilted) / mass
-        spread = np.sqrt(np.maximum(total(tilted**2) / mass - mean**2, 0))
-        level = total(vectors * loading) / mass
-        wide = spread > 1e-7 * mean
-        rise = (total(vectors * tilted) / mass - level * mean) * wide / np.where(wide, spread, 1)
-        # Each cell gives a left row, and a right one if it has any width.
-        cell = np.r_[np.arange(len(starts)), np.flatnonzero(wide)]
-        side = np.r_[-1.0 * wide, np.ones(wide.sum())]
-        new_x = np.clip(
-            x[starts][cell] + mean[cell] + side * spread[cell], x[starts][cell], x[starts + sizes - 1][cell]
-        )
-        order = np.argsort(new_x, kind="stable")
-        cell, side, new_x = cell[order], side[order], new_x[order]
-        root = np.sqrt(mass / (1 + wide))[cell]
-        vectors = (level[:, cell] + side * rise[:, cell]) * root
         norms = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
-        sizes, directions = np.linalg.eigh((gram - vectors @ vectors.T) / np.outer(norms, norms))
+        sizes, directions = np.linalg.eigh((gram - merged @ merged.T) / np.outer(norms, norms))
         scatter = norms[:, None] * (directions * np.sqrt(np.where(sizes > 1e-14, sizes, 0))) @ directions.T
-        vectors = np.hstack([vectors, scatter])
-        multipliers = np.pad(
-            root * (np.ones((1, 1)) if patterns is None else patterns[:, cell]), [(0, 0), (0, len(gram))]
-        )
-        bend = replace(self.bend, x=np.pad(new_x, (0, len(gram)), "edge"), multipliers=multipliers)
-        return replace(self, bend=bend, span=vectors[:-1], residual=vectors[-1])
+        merged = np.hstack([merged, scatter])
+        multipliers = np.hstack([root * patterns[:, cell], np.zeros((len(patterns), len(gram)))])
+        bend = replace(self.bend, x=np.append(x, [x[-1]] * len(gram)), multipliers=multipliers)
+        return replace(self, bend=bend, span=merged[:-1], residual=merged[-1])
 
     @staticmethod
     def small(n_cells: int) -> int:
@@ -128,6 +89,51 @@ class Rows:
         ranks = np.concatenate([np.arange(n_cells) * n // n_cells, edges, around(foci, window)])
         even = np.linspace(*room.limits, n_cells // 4)  # keeps sparse stretches of x from merging
         return self.compress(np.append(room.values[ranks.clip(0, n - 1)], even))
+
+
+def _by_pattern(multipliers: Array, starts: Array) -> tuple[Any, Array, Array, Array]:
+    """Split cells until the multipliers in each are one pattern, times a loading for each row.
+
+    Returns the rows' new order, the cells' starts in it, the loadings, and each cell's pattern.
+    """
+    n_rows = multipliers.shape[1]
+    if len(multipliers) == 1:
+        return slice(None), starts, multipliers[0], np.ones((1, len(starts)))
+    loading = np.sqrt((multipliers**2).sum(axis=0))
+    patterns = multipliers / np.where(loading > 0, loading, 1)
+    kinds = np.unique(fingerprint(patterns.T).round(11), return_inverse=True)[1]
+    keys = np.repeat(np.arange(len(starts)), np.diff(starts, append=n_rows)) * n_rows + kinds
+    order = np.argsort(keys, kind="stable")
+    starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+    return order, starts, loading, patterns[:, order[starts]]
+
+
+def _two_rows_each(x: Array, loading: Array, vectors: Array, starts: Array) -> tuple[Array, Array, Array, Array]:
+    """In order of x, the new rows' cells, x values, loadings and vectors. A cell with one x value gets one row."""
+
+    def total(values: Array) -> Array:
+        return np.add.reduceat(values, starts, axis=-1)
+
+    stops = np.append(starts[1:], len(x))
+    tilted = loading * (x - np.repeat(x[starts], stops - starts))
+    mass = np.maximum(total(loading**2), 1e-300)
+    mean = total(loading * tilted) / mass
+    variance = total(tilted**2) / mass - mean**2
+    wide = variance > 1e-12 * mean**2
+    level = total(vectors * loading) / mass
+    slope = (total(vectors * tilted) / mass - level * mean) / np.where(wide, variance, np.inf)
+    # The rows lie a standard deviation from the mean, or less evenly where that would be outside the cell.
+    below, share = np.zeros(len(starts)), np.ones(len(starts))
+    variance, room_above = variance[wide], (x[stops - 1] - x[starts] - mean)[wide]
+    below[wide] = np.clip(np.sqrt(variance), variance / room_above, mean[wide])
+    above = variance / below[wide]
+    share[wide] = above / (above + below[wide])
+    cell = np.append(np.arange(len(starts)), np.flatnonzero(wide))
+    offset, share = np.append(-below, above), np.append(share, 1 - share[wide])
+    places = np.clip(x[starts][cell] + (mean[cell] + offset), x[starts][cell], x[stops - 1][cell])
+    order = np.argsort(places, kind="stable")
+    cell, root = cell[order], np.sqrt(mass[cell] * share)[order]
+    return cell, places[order], root, (level[:, cell] + offset[order] * slope[:, cell]) * root
 
 
 def _take(values: Array, order: Array) -> Array:
