@@ -267,7 +267,9 @@ class HostFit:
                 keys = fingerprint(block.codings[factor])
                 order = np.argsort(keys)
                 if (np.diff(keys[order]) > 1e-9).all():
-                    return order[np.searchsorted((keys[order][1:] + keys[order][:-1]) / 2, fingerprint(columns))]
+                    return order[
+                        np.searchsorted((keys[order][1:] + keys[order][:-1]) / 2, fingerprint(columns))
+                    ]
         values = factor.evaluate(self.model.data.frame)
         return values[fitted_rows(self.model, len(values))]
 
@@ -282,7 +284,9 @@ class HostFit:
         if "PHReg" in classes:
             return {"groups": self.model.groups}
         if "RLM" in classes:
-            return {"cov": results.fit_options["cov"], "scale_est": self.model.scale_est}
+            options = {name: results.fit_options[name] for name in ("cov", "scale_est")}
+            fixed = {"scale_est": "mad", "start_scale": results.scale, "update_scale": False}
+            return options | (fixed if options["scale_est"] == "fixed" else {})
         if "GEE" in classes:
             return {"cov_type": results.cov_type}
         if "GLM" in classes:

@@ -27,8 +27,14 @@ class _Pickler(pickle.Pickler):
             return importlib.import_module, (thing.__name__,)
         if isinstance(thing, patsy.EvalEnvironment):
             # The data hide a variable with a column's name, which may be anything, even unpicklable.
+            # Transforms have been replaced by their learned state.
             spaces = [
-                {k: v for k, v in space.items() if k not in self.columns} for space in thing._namespaces
+                {
+                    k: v
+                    for k, v in space.items()
+                    if k not in self.columns and not hasattr(v, "__patsy_stateful_transform__")
+                }
+                for space in thing._namespaces
             ]
             return patsy.EvalEnvironment, (spaces, thing.flags)
         refuses = getattr(getattr(type(thing), "__getstate__", None), "__module__", "").startswith("patsy")

@@ -11,6 +11,7 @@ from ..search.objectives import CheckLoss, Fit, LeastSquares, Objective
 from ..search.problem import Bend, Problem
 from .dependence import Dependence, autoregression, prewhiten
 from .estimate import TestResult
+from .selection import pearson
 
 _SIMULATIONS = 9999
 
@@ -30,7 +31,9 @@ def sup_test(problem: Problem, fitted: Fit, dependence: Dependence, null: str) -
     if fit is None:
         raise ValueError("The model without the searched knots does not converge, so they cannot be tested.")
     order, root = problem.bends[0].order, np.sqrt(fit.weights)
-    serial = _serial_coefficients(fitted, order, dependence.lags) if dependence.kind == "serial" else None
+    serial = (
+        _serial_coefficients(fit, fitted, order, dependence.lags) if dependence.kind == "serial" else None
+    )
 
     def whiten(columns: Array) -> Array:
         return columns * root if serial is None else prewhiten((columns * root)[..., order], serial)
@@ -50,13 +53,16 @@ def sup_test(problem: Problem, fitted: Fit, dependence: Dependence, null: str) -
     )
 
 
-def _serial_coefficients(fitted: Fit, order: Array, lags: int) -> Array:
-    """The errors' autoregression. A fitted trend soaks up some of it, so its first-order bias is put back."""
-    coefficients = autoregression((fitted.residual * np.sqrt(fitted.weights))[order], lags)[0]
-    total = coefficients.sum()
-    coefficients[0] += min(
-        ((len(fitted.params) + 2) * (1 + total) + 3 * total) / len(order), max(0.99 - total, 0)
-    )
+def _serial_coefficients(straight: Fit, bent: Fit, order: Array, lags: int) -> Array:
+    """The errors' autoregression, between too little from the bent fit and too much from the straight one.
+
+    A false knot soaks up autocorrelation, and a true one that is left out looks like it.
+    """
+    coefficients, n = autoregression(pearson(bent)[order], lags)[0], len(order)
+    total, ceiling = coefficients.sum(), autoregression(pearson(straight)[order], lags)[0].sum()
+    raised = np.clip(ceiling, total, total + 2.5 * np.sqrt(max(1 - total**2, 0) / n))
+    raised += (len(straight.params) * (1 + raised) + 3 * raised) / n  # the first-order bias of the estimate
+    coefficients[0] += max(min(raised, 0.995) - total, 0)
     return coefficients
 
 

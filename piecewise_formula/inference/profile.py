@@ -61,7 +61,7 @@ class Profile:
 
         def evaluate(places: Array) -> tuple[Array, Array, Array]:
             places = np.unique(room.snap(places[np.isfinite(places)]))
-            sets = with_knot(others[None], places)
+            sets = self._resettled(with_knot(others[None], places), places)
             sets, losses = polish(land, sets, held=places, rounds=3 * bool(self.bend.movable(others).any()))
             return places, sets, np.maximum(losses - self.least, 0) / self.dispersion
 
@@ -76,6 +76,18 @@ class Profile:
         order = np.unique(places, return_index=True)[1]
         order = order[np.isfinite(ratios[order])]
         return Trace(places[order], sets[order], ratios[order], self._inflation(j))
+
+    def _resettled(self, sets: Array, held: Array) -> Array:
+        """The sets with the held knot's neighbours each moved to its best place, where a scan can tell."""
+        each = np.arange(len(sets))
+        for side in (-1, 1) if self.land.scan and len(self.knots) > 1 else ():
+            position = ((sets < held[:, None]).sum(axis=1) + side).clip(0, sets.shape[1] - 1)
+            rest = sets[np.arange(sets.shape[1]) != position[:, None]].reshape(len(sets), -1)
+            losses, places = self.land.insertions(rest)
+            moved = np.sort(np.column_stack([rest, places[each, losses.argmin(axis=1)]]), axis=1)
+            free = (sets[each, position] != held) & self.bend.movable(sets[each, position])
+            sets = np.where((free & np.isfinite(losses.min(axis=1)))[:, None], moved, sets)
+        return sets
 
     def _inflation(self, j: int) -> float:
         """By how much the likelihood ratio's 95% point exceeds that of a linear parameter, by simulation.

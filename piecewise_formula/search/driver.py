@@ -38,24 +38,42 @@ def least_squares(whole: LeastSquaresLandscape, count: int, every: bool = False)
         return _one_knot(whole)
     coarse = rows.zoom(_COARSE_CELLS, _outliers(rows))
     land = whole if coarse is rows else LeastSquaresLandscape(coarse)
-    exact = len(rows.bend.room.values) <= rows.small(_COARSE_CELLS)
-    beams = [Beam(given, land.losses(given))]
-    climber = Climber(land, 10 if count <= 3 else 20, 0) if land.scan else Climber(land, 6, 24)
+    exact, n_rows = len(rows.bend.room.values) <= rows.small(_COARSE_CELLS), len(rows.residual)
+    beams, climber, idle = [Beam(given, land.losses(given))], Climber(land, 6, 24), set()
     for level in range(1, count + 1):
-        if land.scan:  # on small data every pair of places is tried for two knots
-            climber.seeds = 200 if exact and (level == 2 or count > 3) else 60 if exact or count > 3 else 36
+        if every and _overfitted(beams, beams[-1].losses[0] / n_rows, n_rows):
+            idle.add(level)
+            climber.width, climber.seeds = 4, 16
+        elif land.scan:  # on small data, every pair of places is tried for two knots
+            many = (level if every else count) > 3
+            climber.width = 20 if many else 10
+            climber.seeds = 200 if exact and (level == 2 or many) else 60 if exact or many else 36
         beam = climber.grow(beams)
         if not len(beam.sets):  # the knots barely fit
-            beam = climber.best(Beam(*polish(land, rows.bend.room.pack(given[0], level)[None])))
-        wanted = (every or level == count) and level > (1 if exact else 2)
+            beam = Beam(*polish(land, rows.bend.room.pack(given[0], level)[None]))
+        wanted = (every or level == count) and level > (1 if exact else 2) and level not in idle
         beams.append(climber.improve(beam) if wanted else beam)
-    for level in range(1 if every else max(count, 1), 0 if exact else count + 1):
+    if exact:
+        return beams
+    gains = -np.diff([beam.losses[0] for beam in beams])
+    gains[gains < 1e-4 * gains.sum()] = 0  # the coarse cells cannot measure a sliver of the whole
+    for level in range(1, count + 1):
+        if not (every or level == count or (level == count - 1 and not gains[-1])):
+            continue
         if level == 1 and whole.scan:
             beams[1] = _one_knot(whole)[1]
-        elif len(beams[level].sets):
-            gain = beams[level - 1].losses[0] - beams[level].losses[0]
-            beams[level] = _refine(rows, beams[level], gain, land.scan is not None)
+        else:
+            # If the last knot gains little, some narrow feature that the coarse cells hid may be worth more.
+            weak = gains[level - 1] < 60 * beams[level].losses[0] / n_rows and level not in idle
+            beams[level] = _refine(rows, beams[level], gains[level - 1], land.scan is not None, weak)
     return beams
+
+
+def _overfitted(beams: list[Beam], dispersion: float, n_rows: int) -> bool:
+    """Whether BIC has long since passed its best count, so that one more knot deserves only a quick search."""
+    losses = np.array([beam.losses[0] for beam in beams])
+    criteria = losses + 3 * np.log(n_rows) * dispersion * np.arange(len(beams))
+    return len(beams) > 3 and criteria[-1] > criteria.min() + 10 * dispersion
 
 
 def _one_knot(land: LeastSquaresLandscape) -> list[Beam]:
@@ -74,14 +92,13 @@ def _outliers(rows: Rows) -> Array:
     return rows.bend.x[1 + worst[np.argsort(-spike[worst])[:2]]]
 
 
-def _refine(rows: Rows, beam: Beam, gain: float, scanned: bool) -> Beam:
+def _refine(rows: Rows, beam: Beam, gain: float, scanned: bool, weak: bool) -> Beam:
     """Go on at full resolution around the best sets, until their knots stay inside it.
 
-    `gain` is what the last knot gained. If it is small, some narrow feature that the coarse cells hid may
-    be worth more, so all of x is looked at more finely.
+    `gain` is what the last knot gained. If that is `weak`, all of x is looked at more finely too.
     """
     values, variance = rows.bend.room.values, beam.losses[0] / len(rows.residual)
-    thorough = scanned and gain < 60 * variance
+    thorough = scanned and weak
     for _ in range(8):
         sets = beam.sets[beam.losses <= beam.losses[0] + 12 * variance + 0.05 * abs(gain)][
             : (8 if thorough and beam.sets.shape[1] > 3 else 4) if scanned else 2
@@ -108,21 +125,25 @@ def _by_refits(problem: Problem, count: int, every: bool) -> list[Beam]:
     climber = Climber(land, 3, 0)
     for level in range(1, count + 1):
         found = [climber.add_one(beams[-1].sets[: 1 if level > 2 else 2], 3)]
-        best = np.inf
-        for _ in range(8):
+        best, n_rows = np.inf, len(bend.order)
+        idle = every and _overfitted(beams, problem.objective.dispersion(fit, n_rows), n_rows)
+        for _ in range(1 if idle else 8):
             leader = climber.best(*found, most=1).sets
             fit = (land.fit(leader[0]) if len(leader) else None) or fit
             land.start = land.start if fit.at_limit else fit
-            sets = least_squares(_landscape(problem, *fit.working()), level)[-1].sets[:6]
-            found += [Beam(sets, land.losses(sets)), *(_nearby(land, one) for one in leader)]
+            if not idle:
+                sets = least_squares(_landscape(problem, *fit.working()), level)[-1].sets[:6]
+                found += [Beam(sets, land.losses(sets)), *(_nearby(land, one) for one in leader)]
             found.append(climber.polished(*found))
             beam = climber.best(*found)
-            if level > 1 and (every or level == count):
+            if level > 1 and (every or level == count) and not idle:
                 found.append(beam := climber.improve(beam))
             if not len(beam.sets) or beam.losses[0] >= best - TOLERANCE * abs(best):
                 break
             best = beam.losses[0]
         beams.append(beam)
+        if not len(beam.sets):
+            break
     return beams
 
 

@@ -102,12 +102,14 @@ class Deviance(Objective):
     least_dispersion: float | None
 
     def fit_orthonormal(self, span: Array, start: Fit | None) -> Fit | None:
+        return self._iterate(span, start) or (start and self._iterate(span, None))
+
+    def _iterate(self, span: Array, start: Fit | None) -> Fit | None:
         link = self.family.link
         eta = link(self.family.starting_mu(self.y)) - self.offset if start is None else start.predictor
+        step = np.inf
         with np.errstate(all="ignore"):
-            # Under separation the deviance settles but the predictor never does, so watch the predictor.
-            step = np.inf
-            for _ in range(25):
+            for iteration in range(100):
                 mu = link.inverse(eta + self.offset)
                 rate = link.deriv(mu)
                 information = 1 / (rate**2 * self.family.variance(mu))
@@ -117,13 +119,27 @@ class Deviance(Objective):
                 if not np.isfinite(gram).all() or np.linalg.eigvalsh(gram).min(initial=1) <= 0:
                     break
                 params = np.linalg.solve(gram, weighted @ (eta + residual))
-                if step <= 1e-6 * np.abs(eta).max():
-                    loss = self.family.deviance(self.y, mu, var_weights=self.weights)
-                    at_limit = information.min() < 1e-6 * information.max()
-                    fit = Fit(float(loss), params, np.linalg.inv(gram), eta, residual, weights, at_limit)
-                    return fit if np.isfinite(loss) else None
-                step, eta = np.abs(params @ span - eta).max(), params @ span
-        return None if start is None else self.fit_orthonormal(span, None)
+                size, at_limit = np.abs(eta).max(), information.min() < 1e-6 * information.max()
+                if step <= 1e-6 * size + 1e-14:
+                    fit = Fit(
+                        self._deviance(eta), params, np.linalg.inv(gram), eta, residual, weights, at_limit
+                    )
+                    return fit if np.isfinite(fit.loss) else None
+                move = params @ span - eta
+                last, step = step, np.abs(move).max()
+                if iteration >= 25 and at_limit and step > 1e-3 * size:
+                    break  # under separation the deviance settles, but the predictor never does
+                if step > 0.5 * last:  # not closing in, so make sure that the step is downhill
+                    now = self._deviance(eta)
+                    move *= next(
+                        (t for t in 0.5 ** np.arange(12) if self._deviance(eta + t * move) <= now), 1
+                    )
+                eta = eta + move
+        return None
+
+    def _deviance(self, eta: Array) -> float:
+        mu = self.family.link.inverse(eta + self.offset)
+        return float(self.family.deviance(self.y, mu, var_weights=self.weights))
 
     def dispersion(self, fit: Fit, df: float) -> float:
         return (
