@@ -14,6 +14,7 @@ from ..search.rows import Rows
 from .estimate import critical, two_sided
 
 _SIMULATIONS = 1000
+_FROM_NEIGHBOUR = 0.4  # fitted to simulations with two knots, whose intervals cover 93-94% without it
 # Beyond this many rows a GLM's deviance is so nearly quadratic that its working least squares stand in.
 _MOST_REFITTED = 20_000
 
@@ -26,9 +27,6 @@ class Trace:
     sets: Array
     ratios: Array
     inflation: float
-
-    def cutoff(self, alpha: float, df: float) -> float:
-        return self.inflation * critical(alpha, df) ** 2
 
 
 class Profile:
@@ -123,9 +121,14 @@ class Profile:
         searched, ordinary = np.quantile(drops, np.linspace(0.92, 0.98, 7), axis=1).mean(axis=0)
         return float(np.clip(searched / ordinary, 1, 3)) if ordinary > 1e-9 else 1.0
 
+    def cutoff(self, j: int, alpha: float) -> float:
+        """A knot's cut-off. Its simulation treats the neighbours as regular, so it takes on some of their excess."""
+        excess = [self.traces[i].inflation - 1 for i in (j - 1, j + 1) if i in self.traces]
+        return (self.traces[j].inflation + _FROM_NEIGHBOUR * max(excess, default=0)) * critical(alpha, self.df) ** 2
+
     def knot_interval(self, j: int, alpha: float) -> tuple[float, float]:
         trace = self.traces[j]
-        cutoff = trace.cutoff(alpha, self.df)
+        cutoff = self.cutoff(j, alpha)
         ends = [self.knots[j], *np.concatenate([t.sets[t.ratios <= cutoff, j] for t in self.traces.values()])]
         if self.bend.room.spots is None:
             excess, places = np.sqrt(trace.ratios) - np.sqrt(cutoff), trace.sets[:, j]

@@ -142,7 +142,8 @@ def draw_profiles(panels: list[ProfilePanel], ax: Any) -> Any:
             one.axvspan(span[0], span[1], color="0.5", alpha=0.15, linewidth=0, label="knot interval")
         if panel.ratios.max() > 40:  # keep the dip readable beside a steep wall
             one.set_yscale("symlog", linthresh=10, linscale=2)
-            one.yaxis.set_major_formatter("{x:,.0f}")
+            ticks = np.r_[0:10:2, 10.0 ** np.arange(1, np.log10(panel.ratios.max()))]
+            one.set_yticks(ticks, [f"{tick:,.0f}" for tick in ticks])
             one.set_ylim(bottom=-0.5)
         _finish(one, panel.places, panel.x_label, "likelihood ratio against the best fit")
     return axes[0].figure

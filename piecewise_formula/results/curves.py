@@ -139,7 +139,7 @@ def profile_panels(searched: Searched, line: Line, alpha: float) -> list[Profile
     profile, label, panels = searched.profile(one), line.axis.labels, []
     for j, trace in profile.traces.items():
         own = trace.sets[:, j] == trace.places
-        cutoff = trace.cutoff(alpha, profile.df) if searched.method(line) == "profile" else None
+        cutoff = profile.cutoff(j, alpha) if searched.method(line) == "profile" else None
         interval = label(np.array(profile.knot_interval(j, alpha))) if cutoff else None
         panels.append(
             ProfilePanel(

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..host.fit import model_offset
 from ..host.lines import Line
 from ..report.summary import Summary, Table, number
 from .known import Known
@@ -27,8 +28,9 @@ class Equations(list[str]):
 def outcome(line: Line) -> str:
     """What the line describes."""
     response, scale = line.fit.response, line.fit.scale_name
+    mean = response if response.startswith("share of ") else f"mean {response}"
     return {"identity": response, "hazard": f"log hazard of {response}"}.get(
-        scale, f"{scale}(mean {response})"
+        scale, f"{scale}({mean})"
     )
 
 
@@ -55,13 +57,14 @@ def _distance(line: Line) -> str:
 def equations(tables: Tables) -> list[str]:
     line, contrasts, estimate = tables.line, tables.contrasts, tables.inference.estimate
     written, left, distance = [], outcome(line), _distance(line)
+    offset = " + offset" if np.any(model_offset(line.fit.model)) else ""
     for group, intercepts, slopes in zip(
         contrasts.names, contrasts.intercepts, contrasts.slopes, strict=True
     ):
         values = estimate.read(intercepts, 0.05).value, estimate.read(slopes, 0.05).value
         for where, intercept, slope in zip(ranges(line), *values, strict=True):
             rise = f" {'-' if slope < 0 else '+'} {abs(slope):.6g} * {distance}" if slope else ""
-            written.append(f"{left} = {intercept:.6g}{rise}  for {where}{group and f', {group}'}")
+            written.append(f"{left} = {intercept:.6g}{rise}{offset}  for {where}{group and f', {group}'}")
     return written
 
 
