@@ -14,6 +14,7 @@ from ..search.rows import Rows
 from .estimate import critical, two_sided
 
 _SIMULATIONS = 1000
+_FAR = 200  # a likelihood ratio that no polish of the other knots brings near a cut-off
 _FROM_NEIGHBOUR = 0.4  # fitted to simulations with two knots, whose intervals cover 93-94% without it
 # Beyond this many rows a GLM's deviance is so nearly quadratic that its working least squares stand in.
 _MOST_REFITTED = 20_000
@@ -56,16 +57,19 @@ class Profile:
     def _trace(self, j: int, se: float) -> Trace:
         land, room, knot = self.land, self.bend.room, self.knots[j]
         others, size = np.delete(self.knots, j), min(land.grid // 2, 30)
+        neighbours = np.r_[-np.inf, -np.inf, self.knots, np.inf, np.inf]
+        reach = land.places[(land.places > neighbours[j]) & (land.places < neighbours[j + 4])]
 
         def evaluate(places: Array) -> tuple[Array, Array, Array]:
             places = np.unique(room.snap(places[np.isfinite(places)]))
             sets = self._resettled(with_knot(others[None], places), places)
-            sets, losses = polish(land, sets, held=places, rounds=3 * bool(self.bend.movable(others).any()))
+            losses = land.losses(sets)
+            near = losses < self.least + _FAR * self.dispersion
+            if self.bend.movable(others).any() and near.any():
+                sets[near], losses[near] = polish(land, sets[near], held=places[near], rounds=3)
             return places, sets, np.maximum(losses - self.least, 0) / self.dispersion
 
-        first = evaluate(
-            np.r_[thin(land.places, size), knot, knot + se * np.array([-5, -3, -1.5, 1.5, 3, 5])]
-        )
+        first = evaluate(np.r_[thin(reach, size), knot, knot + se * np.array([-5, -3, -1.5, 1.5, 3, 5])])
         inside = np.flatnonzero((first[2] < 10) | (first[0] == knot))
         ends = first[0][np.clip([inside[0] - 1, inside[-1] + 1], 0, len(first[0]) - 1)]
         places, sets, ratios = map(
@@ -124,7 +128,9 @@ class Profile:
     def cutoff(self, j: int, alpha: float) -> float:
         """A knot's cut-off. Its simulation treats the neighbours as regular, so it takes on some of their excess."""
         excess = [self.traces[i].inflation - 1 for i in (j - 1, j + 1) if i in self.traces]
-        return (self.traces[j].inflation + _FROM_NEIGHBOUR * max(excess, default=0)) * critical(alpha, self.df) ** 2
+        return (self.traces[j].inflation + _FROM_NEIGHBOUR * max(excess, default=0)) * critical(
+            alpha, self.df
+        ) ** 2
 
     def knot_interval(self, j: int, alpha: float) -> tuple[float, float]:
         trace = self.traces[j]

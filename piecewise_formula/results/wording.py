@@ -29,9 +29,7 @@ def outcome(line: Line) -> str:
     """What the line describes."""
     response, scale = line.fit.response, line.fit.scale_name
     mean = response if response.startswith("share of ") else f"mean {response}"
-    return {"identity": response, "hazard": f"log hazard of {response}"}.get(
-        scale, f"{scale}({mean})"
-    )
+    return {"identity": response, "hazard": f"log hazard of {response}"}.get(scale, f"{scale}({mean})")
 
 
 def ranges(line: Line) -> list[str]:

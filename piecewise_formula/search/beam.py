@@ -1,6 +1,7 @@
 """Several knots: keep a few good sets, grow them, and exchange their knots until nothing gains."""
 
 import itertools
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -19,12 +20,18 @@ class Beam(NamedTuple):
     losses: Array
 
 
+@dataclass
 class Climber:
-    """The moves of the search on one landscape. `width` is how many sets it keeps."""
+    """The moves of the search on one landscape.
 
-    def __init__(self, land: Landscape, width: int, seeds: int) -> None:
-        self.land, self.width, self.seeds = land, width, seeds
-        self._tried: set[bytes] = set()
+    It keeps `width` sets, and starts pairs from `seeds` places. A `rough` one leaves the last digits to another.
+    """
+
+    land: Landscape
+    width: int
+    seeds: int
+    rough: bool = False
+    _tried: set[bytes] = field(default_factory=set)
 
     def _keys(self, sets: Array, move: bytes) -> list[bytes]:
         """Sets whose knots share the same gaps and values count as one."""
@@ -56,7 +63,11 @@ class Climber:
             # With few knots the pair moves reach every basin, so a set that is far behind is not worth a polish.
             sets = sets[losses <= to_beat * (1 + 12 / len(self.land.bend.order))]
         sets = sets[self._untried(sets, b"polish")[: self.width]]
-        return self.best(Beam(*polish(self.land, sets, to_beat))) if len(sets) else Beam(sets, np.empty(0))
+        return (
+            self.best(Beam(*polish(self.land, sets, to_beat, rounds=3 if self.rough else 15)))
+            if len(sets)
+            else Beam(sets, np.empty(0))
+        )
 
     def add_one(self, bases: Array, each: int) -> Beam:
         """The `each` best local optima for one more knot, for every base."""
@@ -98,7 +109,8 @@ class Climber:
         """Shallow optima hide close by, where two neighbours must shift together."""
         land, movable = self.land, np.flatnonzero(self.land.bend.movable(knots))
         if (
-            len(movable) < 2
+            self.rough
+            or len(movable) < 2
             or not land.scan
             or self.seeds >= len(land.places)
             or not self._untried(knots[None], b"n")
@@ -138,7 +150,9 @@ class Climber:
             found = [self.add_one(bases[self._untried(bases, b"one")], 2)]
             found += self.add_two(self.without(beam.sets[:1], 2)) + self.nudge(beam.sets[0])
             before, beam = beam.losses[0], self.best(beam, self.polished(*found, to_beat=beam.losses[0]))
-            if beam.losses[0] >= before - TOLERANCE * abs(before):
+            if beam.losses[0] >= before - abs(before) * (
+                0.5 / len(self.land.bend.order) if self.rough else TOLERANCE
+            ):
                 break
         return beam
 

@@ -39,7 +39,7 @@ def least_squares(whole: LeastSquaresLandscape, count: int, every: bool = False)
     coarse = rows.zoom(_COARSE_CELLS, _outliers(rows))
     land = whole if coarse is rows else LeastSquaresLandscape(coarse)
     exact, n_rows = len(rows.bend.room.values) <= rows.small(_COARSE_CELLS), len(rows.residual)
-    beams, climber, idle = [Beam(given, land.losses(given))], Climber(land, 6, 24), set()
+    beams, climber, idle = [Beam(given, land.losses(given))], Climber(land, 6, 24, rough=not exact), set()
     for level in range(1, count + 1):
         if every and _overfitted(beams, beams[-1].losses[0] / n_rows, n_rows):
             idle.add(level)
@@ -62,10 +62,11 @@ def least_squares(whole: LeastSquaresLandscape, count: int, every: bool = False)
             continue
         if level == 1 and whole.scan:
             beams[1] = _one_knot(whole)[1]
+        elif level in idle:
+            fine = LeastSquaresLandscape(rows.zoom(12, beams[level].sets[0], _WINDOW))
+            beams[level] = Beam(*polish(fine, beams[level].sets[:1], rounds=2))
         else:
-            # If the last knot gains little, some narrow feature that the coarse cells hid may be worth more.
-            weak = gains[level - 1] < 60 * beams[level].losses[0] / n_rows and level not in idle
-            beams[level] = _refine(rows, beams[level], gains[level - 1], land.scan is not None, weak)
+            beams[level] = _refine(rows, beams[level], gains[level - 1], land.scan is not None)
     return beams
 
 
@@ -92,13 +93,14 @@ def _outliers(rows: Rows) -> Array:
     return rows.bend.x[1 + worst[np.argsort(-spike[worst])[:2]]]
 
 
-def _refine(rows: Rows, beam: Beam, gain: float, scanned: bool, weak: bool) -> Beam:
+def _refine(rows: Rows, beam: Beam, gain: float, scanned: bool) -> Beam:
     """Go on at full resolution around the best sets, until their knots stay inside it.
 
-    `gain` is what the last knot gained. If that is `weak`, all of x is looked at more finely too.
+    `gain` is what the last knot gained. If that is little, some narrow feature that the coarse cells hid
+    may be worth more, so all of x is looked at more finely too.
     """
     values, variance = rows.bend.room.values, beam.losses[0] / len(rows.residual)
-    thorough = scanned and weak
+    thorough = scanned and gain < 60 * variance
     for _ in range(8):
         sets = beam.sets[beam.losses <= beam.losses[0] + 12 * variance + 0.05 * abs(gain)][
             : (8 if thorough and beam.sets.shape[1] > 3 else 4) if scanned else 2

@@ -35,21 +35,24 @@ class Room:
     def ranks(self, knots: Array) -> tuple[Array, Array]:
         """The least and the most values that can count as left of each knot."""
         if self.spots is not None:
-            rank = np.searchsorted(self.values, knots, self.closed)
+            rank = self.values.searchsorted(knots, self.closed)
             return rank, rank
-        return np.searchsorted(self.values, knots), np.searchsorted(self.values, knots, "right")
+        return self.values.searchsorted(knots), self.values.searchsorted(knots, "right")
+
+    def _earliest(self, least: Array) -> Array:
+        steps = self.size * np.arange(1, least.shape[-1] + 1)
+        return np.maximum.accumulate(np.maximum(least - steps, 0), axis=-1) + steps
 
     def slack(self, sets: Array) -> tuple[Array, Array]:
         """Each knot's earliest and latest rank, given its neighbours. Sets are shaped (..., K)."""
-        least, most = self.ranks(sets)
-        steps = self.size * np.arange(1, sets.shape[-1] + 1)
-        earliest = np.maximum.accumulate(np.maximum(least - steps, 0), axis=-1) + steps
-        ahead = np.minimum(most[..., ::-1] + steps, len(self.values))
-        return earliest, (np.minimum.accumulate(ahead, axis=-1) - steps)[..., ::-1]
+        (least, most), n = self.ranks(sets), len(self.values)
+        return self._earliest(least), n - self._earliest(n - most[..., ::-1])[..., ::-1]
 
     def allows(self, sets: Array) -> Array:
-        earliest, latest = self.slack(sets)
-        return (earliest <= latest).all(axis=-1) & (sets[..., 1:] > sets[..., :-1]).all(axis=-1)
+        least, most = self.ranks(sets)
+        fits = self._earliest(least) <= np.minimum(most, len(self.values) - self.size)
+        fits[..., 1:] &= sets[..., 1:] > sets[..., :-1]
+        return fits.all(axis=-1)
 
     @cached_property
     def limits(self) -> tuple[float, float]:
