@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import patsy
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from samples import ols
@@ -139,3 +140,19 @@ def test_the_written_formula_rebuilds_on_other_rows(df):
 def test_rewriting_leaves_quoted_text_alone():
     formula = "y ~ Q('f( x )') + (f( x ):g) + h(f(x))"
     assert replace_calls(formula, {"f(x)": "new(x)"}) == "y ~ Q('f( x )') + (new(x):g) + h(f(x))"
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_shortcut_gives_from_formula_s_own_model(df, weighted):
+    df = df.set_axis(pd.date_range("2020", periods=200)).astype({"g": "string" if weighted else object})
+    df.iloc[3, 0], df.iloc[9, 3], df.iloc[20, 5] = np.nan, np.nan, np.nan
+    model, options = (smf.wls, {"weights": df.w}) if weighted else (smf.ols, {})
+    got = find_knots("y ~ hinge(x, find=1) + g + np.abs(z) + unit", df, model, **options).results
+    want = model(got.model.formula, df, **options).fit()
+    assert str(got.summary().tables[1]) == str(want.summary().tables[1])
+    assert (got.rsquared, got.aic, got.model.endog_names) == (want.rsquared, want.aic, "y")
+    assert got.model.data.missing_row_idx == want.model.data.missing_row_idx
+    assert vars(got.model.data).keys() == vars(want.model.data).keys()
+    pd.testing.assert_series_equal(got.resid, want.resid, check_freq=False)
+    pd.testing.assert_series_equal(pickle.loads(pickle.dumps(got)).predict(df), want.predict(df))
+    pd.testing.assert_frame_equal(sm.stats.anova_lm(got, typ=2), sm.stats.anova_lm(want, typ=2))

@@ -1,7 +1,6 @@
 """Building statsmodels models on the user's behalf, and reading a search's arrays from them."""
 
 import re
-from collections import ChainMap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import FrameType
@@ -17,6 +16,7 @@ from ..terms.term import Options, Term
 from .design import Design, Factor, read_design
 from .fit import PER_ROW, fitted_rows
 from .formula import Code, read_code, replace_calls, rewrite_calls, term_kind
+from .shortcut import is_plain_least_squares, least_squares_model
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,64 +55,18 @@ class Builder:
                 del scope[name]
         return cls(function, data, arguments, scope)
 
-    def __call__(self, formula: str, **names: Any) -> Any:
+    def __call__(self, formula: str, draft: bool = False, **names: Any) -> Any:
+        """The model for a formula. A `draft` is only read, never fitted."""
         import statsmodels
 
         scope: Any = self.scope | names
+        if is_plain_least_squares(self.function, self.arguments):
+            model = least_squares_model(self.function, formula, self.data, self.arguments, scope, draft)
+            if model is not None:
+                return model
         if statsmodels.__version__.startswith("0.14"):  # later versions take the mapping, and only that
             scope = patsy.EvalEnvironment([scope])
         return self.function(formula, data=self.data, **{"eval_env": scope} | self.arguments)
-
-    def draft(self, formula: str, **names: Any) -> Any:
-        """A model that is only read. For least squares it is built on arrays, as pandas would take most of the time."""
-        import statsmodels.formula
-
-        model_class = getattr(self.function, "__self__", None)
-        engine = getattr(getattr(statsmodels.formula, "options", None), "formula_engine", "patsy")
-        if (
-            getattr(model_class, "__name__", "") not in ("OLS", "WLS")
-            or engine != "patsy"
-            or self.arguments.keys() - {"weights"}
-        ):
-            return self(formula, **names)
-        description = patsy.ModelDesc.from_formula(formula)
-        codes = {
-            factor.code
-            for term in description.lhs_termlist + description.rhs_termlist
-            for factor in term.factors
-        }
-        in_calls = set(re.findall(r"\w+", " ".join(code for code in codes if not code.isidentifier())))
-        bare = {name: self.data[name] for name in codes - in_calls if name in self.data}
-        arrays = {
-            name: column.to_numpy()
-            for name, column in bare.items()
-            if getattr(column, "dtype", None) in (float, int)
-        }
-        missing = _Missing(self.arguments.get("weights"))
-        y, x = patsy.dmatrices(
-            description, ChainMap(arrays, self.data), patsy.EvalEnvironment([self.scope | names]), missing
-        )
-        if y.shape[1] != 1 or not len(y) or not np.isfinite(x).all():
-            return self(formula, **names)  # statsmodels says what is wrong
-        weights = {} if missing.weights is None else {"weights": missing.weights}
-        model = model_class(np.asarray(y)[:, 0], np.asarray(x), hasconst=False, **weights)
-        vars(model.data).update(design_info=x.design_info, missing_row_idx=missing.rows)
-        return model
-
-
-class _Missing(patsy.NAAction):
-    """Drops rows with a missing value or weight, as statsmodels does, and notes which they are."""
-
-    def __init__(self, weights: Any) -> None:
-        super().__init__()
-        self.weights = weights
-
-    def handle_NA(self, values: list[Array], is_NAs: list[Array], origins: Any) -> list[Array]:
-        per_row = np.ndim(self.weights) > 0
-        missing = np.logical_or.reduce([*is_NAs, *([np.isnan(self.weights)] if per_row else [])])
-        self.rows = np.flatnonzero(missing)
-        self.weights = self.weights[~missing] if per_row else self.weights
-        return [value[~missing] for value in values] if len(self.rows) else values
 
 
 def _per_row(name: str, value: Any, data: pd.DataFrame) -> Any:
@@ -196,7 +150,7 @@ class Probed:
                 f"{formula!r} has no term of its own with find=; write, for example, 'y ~ hinge(x, find=1)'."
             )
         try:
-            model = builder.draft(probing, **{probe.name: probe for probe in probes.values()})
+            model = builder(probing, True, **{probe.name: probe for probe in probes.values()})
         except Exception as error:
             cause = error.__cause__  # the engine's own message would show the stand-in
             if isinstance(cause, ValueError | TypeError) and any(p.options is None for p in probes.values()):

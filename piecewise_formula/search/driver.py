@@ -47,7 +47,9 @@ def least_squares(whole: LeastSquaresLandscape, count: int, every: bool = False)
         elif land.scan:  # on small data, every pair of places is tried for two knots
             many = (level if every else count) > 3
             climber.width = 20 if many else 10
-            climber.seeds = 200 if exact and (level == 2 or many) else 60 if exact or many else 36
+            thorough = exact and (many or (level == 2 and (every or count == 2)))
+            climber.seeds = 200 if thorough else 60 if many else 40 if exact else 30
+            climber.rough = not (thorough or (exact and level == count))
         beam = climber.grow(beams)
         if not len(beam.sets):  # the knots barely fit
             beam = Beam(*polish(land, rows.bend.room.pack(given[0], level)[None]))

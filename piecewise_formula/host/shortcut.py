@@ -1,0 +1,86 @@
+"""OLS.from_formula and WLS.from_formula, without their detours through pandas.
+
+On small data those take longer than a search. The model that comes out is the same.
+"""
+
+import re
+from collections import ChainMap
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy
+
+from ..arrays import Array
+
+
+def is_plain_least_squares(function: Any, arguments: dict[str, Any]) -> bool:
+    import statsmodels.formula
+
+    engine = getattr(getattr(statsmodels.formula, "options", None), "formula_engine", "patsy")
+    takes = {"OLS": set(), "WLS": {"weights"}}.get(
+        getattr(getattr(function, "__self__", None), "__name__", "")
+    )
+    return takes is not None and arguments.keys() <= takes and engine == "patsy"
+
+
+def least_squares_model(
+    function: Any,
+    formula: str,
+    data: pd.DataFrame,
+    arguments: dict[str, Any],
+    scope: dict[str, Any],
+    draft: bool,
+) -> Any:
+    """The model, or None for bad data, about which from_formula has the words. A `draft` has no labels."""
+    import statsmodels
+
+    description = patsy.ModelDesc.from_formula(formula)
+    codes = {
+        factor.code for term in description.lhs_termlist + description.rhs_termlist for factor in term.factors
+    }
+    in_calls = set(re.findall(r"\w+", " ".join(code for code in codes if not code.isidentifier())))
+    bare = {name: data[name] for name in codes - in_calls if name in data}
+    arrays = {
+        name: column.to_numpy()
+        for name, column in bare.items()
+        if getattr(column, "dtype", "") in (float, int)
+    }
+    missing = _Missing(arguments.get("weights"))
+    y, x = patsy.dmatrices(description, ChainMap(arrays, data), patsy.EvalEnvironment([scope]), missing)
+    if y.shape[1] != 1 or not len(y) or len(y) + len(missing.rows) != len(data) or not np.isfinite(x).all():
+        return None
+    options = {} if missing.weights is None else {"weights": missing.weights}
+    if draft:
+        model = function.__self__(np.asarray(y), np.asarray(x), hasconst=False, **options)
+    else:
+        index = data.index.delete(missing.rows) if len(missing.rows) else data.index
+        endog, exog = (
+            pd.DataFrame(np.asarray(m), index, m.design_info.column_names, copy=False) for m in (y, x)
+        )
+        model = function.__self__(endog, exog, **options)
+    spec = "design_info" if statsmodels.__version__.startswith("0.14") else "model_spec"
+    vars(model.data).update(
+        {spec: x.design_info}, formula=formula, frame=data, missing_row_idx=missing.rows.tolist()
+    )
+    model.formula = formula
+    return model
+
+
+class _Missing(patsy.NAAction):
+    """Drops rows with a missing value or weight, as statsmodels does, and notes which they are."""
+
+    def __init__(self, weights: Any) -> None:
+        super().__init__()
+        self.weights = weights
+
+    def is_numerical_NA(self, values: Any) -> Array:
+        missing = np.isnan(np.asarray(values))
+        return missing.any(axis=1) if missing.any() else np.zeros(len(missing), bool)
+
+    def handle_NA(self, values: list[Array], is_NAs: list[Array], origins: Any) -> list[Array]:
+        per_row = np.ndim(self.weights) > 0
+        missing = np.logical_or.reduce([*is_NAs, *([np.isnan(self.weights)] if per_row else [])])
+        self.rows = np.flatnonzero(missing)
+        self.weights = self.weights[~missing] if per_row else self.weights
+        return [value[~missing] for value in values] if len(self.rows) else values
