@@ -9,12 +9,4 @@ from .messages import PiecewiseWarning
 from .results.wrapper import PiecewiseResults
 from .smoother import smooth
 
-__all__ = [
-    "PiecewiseResults",
-    "PiecewiseWarning",
-    "find_knots",
-    "hinge",
-    "register_formulaic",
-    "segment",
-    "smooth",
-]
+__all__ = ["PiecewiseResults", "PiecewiseWarning", "find_knots", "hinge", "register_formulaic", "segment", "smooth"]

@@ -69,4 +69,4 @@ def triangle(design: Array) -> Array:
     """The R of a QR decomposition of the design, taken in blocks that fit the cache."""
     block = max(4096, 8 * len(design))
     parts = [np.linalg.qr(design[:, i : i + block].T, mode="r") for i in range(0, design.shape[1], block)]
-    return np.linalg.qr(np.vstack(parts), mode="r")
+    return np.asarray(np.linalg.qr(np.vstack(parts), mode="r"))

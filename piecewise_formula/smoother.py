@@ -9,10 +9,13 @@ import numpy as np
 import scipy
 
 from .arrays import Array, orthonormal, triangle
-from .host.build import Builder, check_lengths, written_formula
-from .host.fit import HostFit, penalised_results, row_weights
+from .host.build import Builder, written_formula
+from .host.fit import HostFit
 from .host.formula import read_code, rewrite_calls, term_kind
-from .host.lines import Line, find_lines
+from .host.lines import Line
+from .host.models import row_weights
+from .host.outputs import penalised_results
+from .host.reading import find_lines
 from .messages import check_choice
 from .penalties import Penalised
 from .results.wrapper import PiecewiseResults
@@ -53,13 +56,12 @@ def smooth(
 
     check_choice("penalty", penalty, ["ridge", "lasso"])
     for one in strength.values() if isinstance(strength, Mapping) else [0 if strength is None else strength]:
-        if isinstance(one, bool) or not (isinstance(one, numbers.Real) and 0 <= one < np.inf):
+        if isinstance(one, bool) or not (isinstance(one, numbers.Real) and 0 <= float(one) < np.inf):
             raise ValueError(
                 f"strength={strength!r} must be a finite number, 0 or more; None chooses it from the data."
             )
     function, arguments = (smf.ols, {}) if weights is None else (smf.wls, {"weights": weights})
     builder = Builder.of(function, formula, data, arguments, sys._getframe(1))
-    check_lengths(builder)
     formula = rewrite_calls(formula, _unchecked)
     while True:
         model = builder(formula)
@@ -71,9 +73,7 @@ def smooth(
             return PiecewiseResults(penalised_results(model, params, df, strength))
         # The same problem without the idle knots has the same solution, and a formula that says so.
         kept = {
-            f: t.with_knots(np.intersect1d(t.basis.knots, bent[line]))
-            for line in lines
-            for f, t in line.terms.items()
+            f: t.with_knots(np.intersect1d(t.basis.knots, bent[line])) for line in lines for f, t in line.terms.items()
         }
         formula = written_formula(formula, kept)
 
@@ -87,21 +87,15 @@ def _unchecked(call: str) -> str | None:
 def _changes(line: Line) -> Array:
     """The contrasts for the changes of slope, shaped (groups, knots, parameters)."""
     if line.basis.jump or any(set(term.basis.flat) - {0, -1} for term in line.terms.values()):
-        raise ValueError(
-            f"smooth fits continuous lines; leave jump= and inner flat segments out of {line.name}."
-        )
+        raise ValueError(f"smooth fits continuous lines; leave jump= and inner flat segments out of {line.name}.")
     return np.diff(line.contrasts(spanning=True).slopes, axis=1)
 
 
-def _solve(
-    lines: list[Line], penalty: str, strength: Any
-) -> tuple[Array, float, dict[str, float], list[Array]]:
+def _solve(lines: list[Line], penalty: str, strength: Any) -> tuple[Array, float, dict[str, float], list[Array]]:
     """The parameters, their degrees of freedom, each line's strength, and which of its knots bend."""
     model, per_line = lines[0].fit.model, [_changes(line) for line in lines]
     if model.endog.ndim != 1 or not np.isfinite(model.endog).all():
-        raise ValueError(
-            "The response must be one numeric column with no infinite values; drop or recode them."
-        )
+        raise ValueError("The response must be one numeric column with no infinite values; drop or recode them.")
     contrasts = np.vstack([changes.reshape(-1, model.exog.shape[1]) for changes in per_line])
     if len(orthonormal(contrasts)[0]) < len(contrasts):
         raise ValueError(
@@ -125,7 +119,7 @@ def _solve(
     sizes = [changes.shape[0] * changes.shape[1] for changes in per_line]
     units = np.repeat((relative / level if level else relative + 1) ** (1 / power), sizes)
     weights = row_weights(model)
-    n_rows = len(model.endog) if weights is None else np.count_nonzero(weights)
+    n_rows = len(model.endog) if weights is None else int(np.count_nonzero(weights))
     problem = Penalised.of(free, bends / units[:, None], small[-1], n_rows)
     chosen = problem.best_strength(penalty) if strength is None else level
     solution = getattr(problem, penalty)(chosen)
@@ -137,7 +131,7 @@ def _solve(
     params[replaced] = inverse @ (changes - contrasts[:, rest] @ params[rest])
     strengths = relative * (chosen / level) if strength is None else relative
     moved = [
-        part.reshape(one.shape[:2]).any(axis=0)
+        np.count_nonzero(part.reshape(one.shape[:2]), axis=0) > 0
         for part, one in zip(np.split(changes, np.cumsum(sizes)[:-1]), per_line, strict=True)
     ]
     return params, solution.df, {line.name: float(s) for line, s in zip(lines, strengths, strict=True)}, moved

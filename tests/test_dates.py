@@ -86,9 +86,7 @@ def test_search_on_dates_matches_numbers(form):
     res = find_knots("y ~ hinge(day, find=1)", data, bounds=("2020-01-10", None))
     got = res.knot_table().iloc[0]
     for name in ("knot", "knot_lower", "knot_upper"):
-        assert (got[name] - res.segments().start[0]) / pd.Timedelta(days=1) + 1 == pytest.approx(
-            want[name], abs=0.05
-        )
+        assert (got[name] - res.segments().start[0]) / pd.Timedelta(days=1) + 1 == pytest.approx(want[name], abs=0.05)
     assert got.knot_se == pytest.approx(want.knot_se)
     assert "2020-01" in res.summary().as_text() and len(res.plot_profile().axes) == len(res.plot().axes) == 1
 

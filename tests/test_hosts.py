@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 from samples import ols
 
 from piecewise_formula import PiecewiseResults, find_knots, hinge, register_formulaic, smooth
-from piecewise_formula.host.design import read_design
+from piecewise_formula.host.engines import read_design
 from piecewise_formula.host.formula import replace_calls
 
 FORMULAS = [
@@ -50,9 +50,7 @@ def test_both_engines_agree(df, request):
             smooth(f"y ~ hinge({x}, n_knots=9)", df, "lasso"),
         ]
         tables = [res.segments().select_dtypes("number") for res in fits]
-        tables += [
-            pickle.loads(pickle.dumps(res)).get_prediction(df[100:103]).summary_frame() for res in fits
-        ]
+        tables += [pickle.loads(pickle.dumps(res)).get_prediction(df[100:103]).summary_frame() for res in fits]
         return [*tables, fits[0].segments(given={"w": 2}).intercept]
 
     want = answers("x")
@@ -68,9 +66,7 @@ def test_lifelines(df, formulaic_engine):
         lifelines.CoxPHFitter().fit(df, "time", "died", formula=terms)
         for terms in ("segment(x, n_knots=1)", "np.minimum(x, 50.5) + np.maximum(x - 50.5, 0)")
     )
-    assert_allclose(
-        ours.predict_log_partial_hazard(df[:5]), want.predict_log_partial_hazard(df[:5]), rtol=1e-5
-    )
+    assert_allclose(ours.predict_log_partial_hazard(df[:5]), want.predict_log_partial_hazard(df[:5]), rtol=1e-5)
 
 
 def test_a_prefix_leaves_columns_visible(df):
@@ -83,9 +79,7 @@ def test_a_prefix_leaves_columns_visible(df):
 
 @pytest.mark.slow
 def test_importing_loads_nothing_heavy():
-    code = (
-        "import sys, piecewise_formula; print(*{'statsmodels', 'matplotlib', 'formulaic'} & set(sys.modules))"
-    )
+    code = "import sys, piecewise_formula; print(*{'statsmodels', 'matplotlib', 'formulaic'} & set(sys.modules))"
     assert run(code).strip() == b""
 
 
@@ -125,9 +119,7 @@ def test_pickles_load_in_a_fresh_process(df):
         "import pickle, sys; fits, df = pickle.load(sys.stdin.buffer);"
         "pickle.dump([(f.results.predict(df), f.segments()) for f in fits], sys.stdout.buffer)"
     )
-    for res, (predicted, table) in zip(
-        fits, pickle.loads(run(code, input=pickle.dumps((fits, df)))), strict=True
-    ):
+    for res, (predicted, table) in zip(fits, pickle.loads(run(code, input=pickle.dumps((fits, df)))), strict=True):
         assert_allclose(predicted, res.predict(df))
         pd.testing.assert_frame_equal(table, res.segments())
 

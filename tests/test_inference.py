@@ -41,29 +41,20 @@ def test_profile_intervals_against_brute_force():
     data = broken_line(np.random.default_rng(4), 400, 0.05, [0.5])
     res = find_knots("y ~ hinge(x, find=1)", data)
     variance, grid = res.results.ssr / 396, np.linspace(0.47, 0.53, 601)
-    room = (
-        stats.f.ppf(0.95, 1, 396)
-        - (np.array([rss(data.x, data.y, [k]) for k in grid]) - res.results.ssr) / variance
-    )
+    room = stats.f.ppf(0.95, 1, 396) - (np.array([rss(data.x, data.y, [k]) for k in grid]) - res.results.ssr) / variance
     ends, knot = grid[room > 0][[0, -1]], res.knot_table().iloc[0]
     assert_allclose([knot.knot_lower, knot.knot_upper], ends, atol=0.05 * np.ptp(ends))
     limits = []
     for place, left in zip(grid[room > 0][::8], room[room > 0][::8], strict=True):
         fit = smf.ols(f"y ~ segment(x, {place})", data).fit()
-        limits += [
-            fit.params[1:] + side * np.sqrt(left * variance / fit.scale) * fit.bse[1:] for side in (-1, 1)
-        ]
+        limits += [fit.params[1:] + side * np.sqrt(left * variance / fit.scale) * fit.bse[1:] for side in (-1, 1)]
     want = np.transpose([np.min(limits, axis=0), np.max(limits, axis=0)])
-    assert_allclose(
-        res.segments()[["slope_lower", "slope_upper"]], want, atol=0.05 * np.ptp(want, axis=1).min()
-    )
+    assert_allclose(res.segments()[["slope_lower", "slope_upper"]], want, atol=0.05 * np.ptp(want, axis=1).min())
 
 
 def test_row_order_changes_no_interval_or_test(df):
     df["x"], df["y"] = df.x.round(-1), df.y + 20 * df.z * df.w
-    first, second = (
-        find_knots("y ~ hinge(x, find=1) + z + g", d) for d in (df, df.sample(frac=1, random_state=1))
-    )
+    first, second = (find_knots("y ~ hinge(x, find=1) + z + g", d) for d in (df, df.sample(frac=1, random_state=1)))
     pd.testing.assert_frame_equal(first.knot_table(), second.knot_table())
     pd.testing.assert_frame_equal(first.segments(), second.segments())
     assert first.test_linearity().pvalue == pytest.approx(second.test_linearity().pvalue)
@@ -136,18 +127,13 @@ def test_auto_invents_few_knots(errors):
     rng, x, false = np.random.default_rng(2), np.arange(100.0), 0
     for _ in range(40):
         if errors == "overdispersed":
-            y, options = (
-                rng.poisson(30 * rng.gamma(5, 0.2, 100)),
-                {"model": smf.glm, "family": sm.families.Poisson()},
-            )
+            y, options = (rng.poisson(30 * rng.gamma(5, 0.2, 100)), {"model": smf.glm, "family": sm.families.Poisson()})
         elif errors == "serial":
             y, options = autocorrelated(rng, 100, 0.5), {"fit_kwargs": HAC}
         else:
             y = rng.normal(size=20).repeat(5) + 0.5 * rng.normal(size=100)
             options = {"fit_kwargs": {"cov_type": "cluster", "cov_kwds": {"groups": np.arange(100) // 5}}}
-        false += (
-            len(find_knots("y ~ hinge(x, find='auto')", {"x": x, "y": y}, max_knots=2, **options).knots) > 0
-        )
+        false += len(find_knots("y ~ hinge(x, find='auto')", {"x": x, "y": y}, max_knots=2, **options).knots) > 0
     assert false <= 5
 
 

@@ -44,9 +44,7 @@ def test_never_worse_than_a_grid(name):
     response, model, arguments, options = MODELS[name]
     res = find_knots(f"{response} ~ hinge(x, find=1) + z", DF, model, fit_kwargs=options, **arguments)
     grid = np.r_[np.arange(10, 95, 7), res.knots + np.linspace(-3, 3, 12)]
-    best = min(
-        loss(model(f"{response} ~ hinge(x, {knot}) + z", DF, **arguments).fit(**options)) for knot in grid
-    )
+    best = min(loss(model(f"{response} ~ hinge(x, {knot}) + z", DF, **arguments).fit(**options)) for knot in grid)
     assert loss(res.results) <= best + 1e-5 * abs(best)
     row = res.knot_table().iloc[0]
     assert row.knot_lower < row.knot < row.knot_upper
@@ -72,10 +70,7 @@ def test_two_knots_in_counts():
     )
     res = find_knots("y ~ hinge(x, find='auto')", data, smf.poisson, max_knots=3)
     near = [res.knots + [a, b] for a in (-0.05, 0, 0.05) for b in (-0.1, 0, 0.1)]
-    assert (
-        res.results.llf
-        >= max(smf.poisson(f"y ~ hinge(x, {k.tolist()})", data).fit(disp=0).llf for k in near) - 1e-8
-    )
+    assert res.results.llf >= max(smf.poisson(f"y ~ hinge(x, {k.tolist()})", data).fit(disp=0).llf for k in near) - 1e-8
     assert_allclose(res.knots, [3, 7], atol=0.4)
 
 
@@ -87,6 +82,17 @@ def test_a_separating_knot_never_wins(seed):
         warnings.simplefilter("ignore")
         res = find_knots("y ~ hinge(x, find=1)", {"x": x, "y": y}, smf.logit)
     assert res.results.mle_retvals["converged"] and res.segments().slope.abs().max() < 15
+
+
+def test_frequency_weights_stand_for_repeated_rows():
+    copies = 1 + np.arange(150) % 3
+    merged, repeated = (
+        find_knots("events ~ hinge(x, find='auto')", d, smf.glm, family=families.Poisson(), max_knots=2, **options)
+        for d, options in [(DF, {"freq_weights": copies}), (DF.loc[DF.index.repeat(copies)], {})]
+    )
+    assert_allclose(merged.selection.criterion, repeated.selection.criterion, atol=1e-4)
+    assert_allclose([*merged.knots, merged.bic, merged.df_resid], [*repeated.knots, repeated.bic, repeated.df_resid])
+    assert merged.test_linearity().statistic == pytest.approx(repeated.test_linearity().statistic, rel=0.02)
 
 
 def test_complete_separation_is_refused():

@@ -31,9 +31,7 @@ FITS = {
     "hc3": lambda t: smf.ols(f"y ~ {t}", DF).fit(cov_type="HC3"),
     "robustcov": lambda t: smf.ols(f"y ~ {t}", DF).fit().get_robustcov_results("HC1"),
     "hac": lambda t: smf.ols(f"y ~ {t}", DF).fit(cov_type="HAC", cov_kwds={"maxlags": 3}),
-    "cluster": lambda t: smf.ols(f"y ~ {t}", DF).fit(
-        cov_type="cluster", cov_kwds={"groups": DF.unit}, use_t=True
-    ),
+    "cluster": lambda t: smf.ols(f"y ~ {t}", DF).fit(cov_type="cluster", cov_kwds={"groups": DF.unit}, use_t=True),
     "wls": lambda t: smf.wls(f"y ~ {t}", DF, weights=DF.w).fit(),
     "gls": lambda t: smf.gls(f"y ~ {t}", DF, sigma=SIGMA).fit(),
     "glsar": lambda t: smf.glsar(f"y ~ {t}", DF, rho=0.3).fit(),
@@ -65,9 +63,7 @@ def test_slopes_errors_and_intervals(name):
     assert_allclose(got.slope, np.asarray(want.params)[at], rtol=2e-3)
     assert_allclose(got.slope_se, np.asarray(want.bse)[at], rtol=2e-3)
     assert_allclose(got[["slope_lower", "slope_upper"]], np.asarray(want.conf_int(0.1))[at], rtol=3e-3)
-    assert_allclose(
-        np.log(got.slope_pvalue + 1e-300), np.log(np.asarray(want.pvalues)[at] + 1e-300), rtol=1e-2
-    )
+    assert_allclose(np.log(got.slope_pvalue + 1e-300), np.log(np.asarray(want.pvalues)[at] + 1e-300), rtol=1e-2)
     assert "30 <= x <= 100" in res.summary().as_text()
     assert np.isfinite(res.plot().axes[0].lines[0].get_ydata()).all()
 
@@ -79,9 +75,7 @@ def test_continuity_refits_the_same_kind_of_model(name):
     assert got.pvalue == pytest.approx(np.asarray(want.pvalues)[rows(want, "step")[0]], rel=1e-2)
 
 
-@pytest.mark.parametrize(
-    "name", ["ols", "wls", "glm", "logit", "negativebinomial", "rlm", "gee", "mixed", "cox"]
-)
+@pytest.mark.parametrize("name", ["ols", "wls", "glm", "logit", "negativebinomial", "rlm", "gee", "mixed", "cox"])
 def test_predictions(name):
     new = DF[["x", "z", "left", "right"]][::60]
     want, res = FITS[name]("left + right"), PiecewiseResults(FITS[name]("hinge(x, 30)"))
@@ -90,9 +84,7 @@ def test_predictions(name):
     assert (frame.iloc[:, 2] < frame.iloc[:, 0]).all() and (frame.iloc[:, 0] < frame.iloc[:, 3]).all()
 
 
-@pytest.mark.parametrize(
-    "name", ["wls", "gls", "glsar", "cluster", "binomial", "poisson", "rlm", "gee", "cox"]
-)
+@pytest.mark.parametrize("name", ["wls", "gls", "glsar", "cluster", "binomial", "poisson", "rlm", "gee", "cox"])
 def test_bootstrap_errors_are_near_the_fit_s(name):
     res = PiecewiseResults(FITS[name]("hinge(x, 30)"))
     ratio = res.bootstrap(40, rng=0).segments().slope_se / res.segments().slope_se

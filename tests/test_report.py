@@ -50,9 +50,7 @@ def test_covariates_give_partial_residuals(df):
 
 
 def test_glms_are_drawn_on_the_response_scale(df):
-    res = PiecewiseResults(
-        smf.glm("events ~ hinge(x, 30, jump=True)", df, family=sm.families.Poisson()).fit()
-    )
+    res = PiecewiseResults(smf.glm("events ~ hinge(x, 30, jump=True)", df, family=sm.families.Poisson()).fit())
     line, counterfactual = res.plot().axes[0].lines[:2]
     a, b = res.results.params[:2]
     assert_allclose(line.get_ydata()[:20], np.exp(a + b * line.get_xdata()[:20]))

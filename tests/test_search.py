@@ -16,9 +16,7 @@ doubtful = pytest.mark.filterwarnings("ignore::piecewise_formula.PiecewiseWarnin
 
 
 def grid_best(template, data, *grids):
-    return min(
-        smf.ols(template.format(*map(float, knots)), data).fit().ssr for knots in itertools.product(*grids)
-    )
+    return min(smf.ols(template.format(*map(float, knots)), data).fit().ssr for knots in itertools.product(*grids))
 
 
 @doubtful
@@ -27,11 +25,7 @@ def test_small_inputs_reach_the_enumerated_optimum(seed):
     rng = np.random.default_rng(seed)
     count, size = 1 + seed % 3, 2 + (seed % 4 == 0)
     n = (40, 22, 15)[count - 1]
-    x = (
-        rng.permutation(np.r_[np.arange(13), rng.integers(0, 13, n - 13)])
-        if seed % 5 == 0
-        else rng.lognormal(size=n)
-    )
+    x = rng.permutation(np.r_[np.arange(13), rng.integers(0, 13, n - 13)]) if seed % 5 == 0 else rng.lognormal(size=n)
     data = pd.DataFrame({"x": x, "y": np.sin(x) + rng.standard_t(3, n), "z": rng.normal(size=n)})
     others = [data.z] * (seed % 2)
     res = find_knots(f"y ~ hinge(x, find={count})" + " + z" * len(others), data, min_size=size)
@@ -88,9 +82,7 @@ def test_a_far_outlier_in_x(df):
 @doubtful
 def test_other_terms_beat_a_grid(df, terms):
     res = find_knots("y ~ " + terms.format("find=1"), df)
-    grid = np.r_[
-        np.arange(3, 98, 4.0), res.knots["x"][0] + [-0.1, 0.1] if "z, 0" in terms else res.knots + [-0.1, 0.1]
-    ]
+    grid = np.r_[np.arange(3, 98, 4.0), res.knots["x"][0] + [-0.1, 0.1] if "z, 0" in terms else res.knots + [-0.1, 0.1]]
     assert res.results.ssr <= grid_best("y ~ " + terms, df, grid[grid < 99.5]) * (1 + 1e-9)
 
 
@@ -112,11 +104,7 @@ def test_given_knots_stay(df):
     res = find_knots("y ~ hinge(x, [70], find=1)", df)
     assert res.knots[1] == 70 and res.df_resid == 195
     assert res.results.ssr <= min(rss(df.x, df.y, [knot, 70]) for knot in np.arange(3, 68, 0.1))
-    assert (
-        list(res.knot_table().knot_se.isna())
-        == list(res.knot_table().slope_change_pvalue.notna())
-        == [False, True]
-    )
+    assert list(res.knot_table().knot_se.isna()) == list(res.knot_table().slope_change_pvalue.notna()) == [False, True]
 
 
 def test_two_variables(df):
@@ -210,6 +198,7 @@ def test_the_global_random_state_is_untouched(df):
         ("hinge(x, find=1)", {"weights": np.zeros(200)}, "no positive"),
         ("hinge(x, find=1)", {"weights": np.ones(3)}, "3 values"),
         ("hinge(x, find=1)", {"weights": "w", "model": smf.ols}, "smf.wls"),
+        ("hinge(x, find=1)", {"weights": pd.Series(np.ones(200))[::-1]}, "another order"),
         ("hinge(x, find=1)", {"model": smf.rlm}, "RLM"),
         ("hinge(x, find=1) + segment(x, find=1)", {}, "one variable"),
         ("hinge(x, find=1):hinge(z, find=1)", {}, "interact"),

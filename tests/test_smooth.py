@@ -9,9 +9,7 @@ from piecewise_formula import smooth
 
 RNG = np.random.default_rng(0)
 X = np.sort(np.r_[-1, 1, RNG.uniform(-1, 0, 200), RNG.uniform(0.3, 1, 98)])  # with a gap
-DATA = pd.DataFrame(
-    {"x": X, "z": RNG.normal(size=300), "w": RNG.uniform(0.5, 2, 300), "g": RNG.integers(2, size=300)}
-)
+DATA = pd.DataFrame({"x": X, "z": RNG.normal(size=300), "w": RNG.uniform(0.5, 2, 300), "g": RNG.integers(2, size=300)})
 DATA["y"] = 2 * np.sin(6 * X) + DATA.z + RNG.normal(0, 0.5, 300)
 FREE = np.column_stack([np.ones(300), X, DATA.z])
 HINGES = np.maximum(X[:, None] - np.linspace(-1, 1, 32)[1:-1], 0)
@@ -52,17 +50,13 @@ def test_the_default_is_close_and_free_of_units(penalty, terms):
     other = smooth(f"y ~ {terms}", scaled, penalty).predict(grid.assign(x=grid.x * 1e4 + 7e4))
     assert_allclose(other * 1e3, res.predict(grid), atol=1e-3)
     assert_allclose(
-        smooth(f"y ~ {terms}", DATA, penalty, strength=res.strength).predict(grid),
-        res.predict(grid),
-        atol=1e-3,
+        smooth(f"y ~ {terms}", DATA, penalty, strength=res.strength).predict(grid), res.predict(grid), atol=1e-3
     )
 
 
 @both
 def test_groups_are_penalised_alike_under_any_coding(penalty):
-    fits = [
-        smooth(f"y ~ hinge(x, n_knots=8) * {g}", DATA, penalty).predict(DATA) for g in ("C(g)", "C(g, Sum)")
-    ]
+    fits = [smooth(f"y ~ hinge(x, n_knots=8) * {g}", DATA, penalty).predict(DATA) for g in ("C(g)", "C(g, Sum)")]
     assert_allclose(*fits, atol=1e-6)
 
 

@@ -98,9 +98,7 @@ def test_an_interrupted_series(df, term):
     assert_allclose([knot.jump, knot.jump_se], [want.params.post, want.bse.post])
     assert_allclose([knot.slope_change, knot.slope_change_pvalue], [want.params.right, want.pvalues.right])
     later = want.t_test("12 * right + post")
-    assert_allclose(
-        res.effect([10, 42])[["effect", "effect_se"]], [[0, 0], [later.effect.item(), later.sd.item()]]
-    )
+    assert_allclose(res.effect([10, 42])[["effect", "effect_se"]], [[0, 0], [later.effect.item(), later.sd.item()]])
     assert res.test_continuity().pvalue == pytest.approx(want.pvalues.post)
     assert res.test_linearity().pvalue == pytest.approx(want.pvalues.right)
 
@@ -113,14 +111,9 @@ def test_a_level_change_alone(df):
 
 def test_joint_tests_cover_groups_and_moderators(df):
     df["post"] = 1.0 * (df.x >= 30)
-    res, fit = (
-        ols("y ~ hinge(x, 30) * (g + z)", df),
-        lambda terms: smf.ols(f"y ~ ({terms}) * (g + z)", df).fit(),
-    )
+    res, fit = (ols("y ~ hinge(x, 30) * (g + z)", df), lambda terms: smf.ols(f"y ~ ({terms}) * (g + z)", df).fit())
     assert res.test_linearity().statistic == pytest.approx(fit("x + right").compare_f_test(fit("x"))[0])
-    assert res.test_continuity().pvalue == pytest.approx(
-        fit("x + right + post").compare_f_test(fit("x + right"))[1]
-    )
+    assert res.test_continuity().pvalue == pytest.approx(fit("x + right + post").compare_f_test(fit("x + right"))[1])
 
 
 @pytest.mark.parametrize("response, base", [("np.log(v)", None), ("np.log10(v)", None), ("logged", 2)])
@@ -133,8 +126,7 @@ def test_percent_changes(df, response, base):
     assert_allclose(table.percent_change_lower, 100 * np.expm1(want.conf_int()[0][1:]))
     mean = want.t_test([0, 0.25, 0.75])
     assert_allclose(
-        res.average_percent_change(20, 60, base=base),
-        100 * np.expm1([mean.effect.item(), *mean.conf_int()[0]]),
+        res.average_percent_change(20, 60, base=base), 100 * np.expm1([mean.effect.item(), *mean.conf_int()[0]])
     )
 
 

@@ -1,4 +1,4 @@
-"""Building statsmodels models on the user's behalf, and reading a search's arrays from them."""
+"""Building statsmodels models on the user's behalf."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -10,12 +10,10 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from ..arrays import Array
-from ..terms.functions import bind
-from ..terms.term import Options, Term
-from .design import Design, Factor, read_design
-from .fit import PER_ROW, fitted_rows
-from .formula import Code, read_code, replace_calls, rewrite_calls, term_kind
+from ..terms.term import Term
+from .design import Factor
+from .formula import replace_calls, term_kind
+from .models import PER_ROW
 from .shortcut import is_plain_least_squares, least_squares_model
 
 
@@ -29,9 +27,7 @@ class Builder:
     scope: dict[str, Any]
 
     @classmethod
-    def of(
-        cls, function: Any, formula: Any, data: Any, arguments: dict[str, Any], caller: FrameType
-    ) -> "Builder":
+    def of(cls, function: Any, formula: Any, data: Any, arguments: dict[str, Any], caller: FrameType) -> "Builder":
         if not isinstance(formula, str) or "~" not in formula:
             raise TypeError(f"formula={formula!r} must be a string like 'y ~ hinge(x, ...)'.")
         function = getattr(function, "from_formula", function)
@@ -47,6 +43,9 @@ class Builder:
                 if np.ndim(arguments[name]) and len(arguments[name]) == len(data):
                     arguments[name] = np.asarray(arguments[name])[rows]
             data = data.iloc[rows]
+        for name in arguments.keys() & PER_ROW:
+            if np.ndim(arguments[name]) and len(arguments[name]) != len(data):
+                raise ValueError(f"{name} has {len(arguments[name])} values for {len(data)} rows; give one for each.")
         scope: dict[str, Any] = {}
         for names in (caller.f_globals, caller.f_locals):
             scope |= {name: names[name] for name in set(re.findall(r"\w+", formula)) if name in names}
@@ -74,9 +73,12 @@ def _per_row(name: str, value: Any, data: pd.DataFrame) -> Any:
     value = data[value] if isinstance(value, str) else value
     if value is None or np.ndim(value) != 1:
         return value
-    if isinstance(value, pd.Series) and len(value) == len(data) and not value.index.equals(data.index):
-        same_rows = value.index.is_unique and data.index.is_unique and value.index.isin(data.index).all()
-        value = value.loc[data.index] if same_rows and not isinstance(value.index, pd.RangeIndex) else value
+    reordered = isinstance(value, pd.Series) and len(value) == len(data) and not value.index.equals(data.index)
+    if reordered and value.index.isin(data.index).all():
+        raise ValueError(
+            f"{name} has the data's row labels in another order; pass {name}.loc[data.index] to match them by "
+            f"label, or {name}.to_numpy() to match them by position."
+        )
     if name in ("strata", "time"):
         return np.array(value)
     numbers = pd.Series(value).to_numpy(dtype=float, na_value=np.nan, copy=True)
@@ -84,105 +86,8 @@ def _per_row(name: str, value: Any, data: pd.DataFrame) -> Any:
         bad = numbers[(numbers < 0) | np.isinf(numbers)]
         if len(bad) or not (numbers > 0).any():
             found = bad[0] if len(bad) else "no positive value"
-            raise ValueError(
-                f"{name} holds {found}; weights must be finite and not negative, and some positive."
-            )
+            raise ValueError(f"{name} holds {found}; weights must be finite and not negative, and some positive.")
     return numbers
-
-
-def check_lengths(builder: Builder) -> None:
-    for name in builder.arguments.keys() & PER_ROW:
-        value = builder.arguments[name]
-        if np.ndim(value) and len(value) != len(builder.data):
-            raise ValueError(
-                f"{name} has {len(value)} values for {len(builder.data)} rows; give one for each row."
-            )
-
-
-class Probe:
-    """Stands in for a searched term. It notes the arguments, and gives a column of ones.
-
-    The design then shows what multiplies the term, and which rows are left.
-    """
-
-    term: Term
-    options: Options | None = None
-
-    def __init__(self, code: Code, number: int) -> None:
-        self.code, self.name = code, f"_searched{number}_"
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Array:
-        if self.options is None:
-            x, options = bind(str(term_kind(self.code)), args, kwargs)
-            self.term, self.options = Term.learn([x], options), options
-        return self.term.x * 0 + 1
-
-    def factor_in(self, design: Design) -> Factor:
-        return next(factor for factor in design.factors if factor.code.function == self.name)
-
-    def written(self, knots: Array) -> str:
-        return f"{self.code.function}({self.code.argument}, {self.term.with_knots(knots).arguments()})"
-
-
-@dataclass(frozen=True, eq=False)
-class Probed:
-    """The model with its searched terms probed."""
-
-    model: Any
-    design: Design
-    probes: list[Probe]
-
-    @classmethod
-    def of(cls, builder: Builder, formula: str) -> "Probed":
-        probes: dict[str, Probe] = {}
-
-        def stand_in(call: str) -> str | None:
-            code = read_code(call)
-            if not (term_kind(code) and "find" in code.keywords):
-                return None
-            probe = probes.setdefault(code.text, Probe(code, len(probes)))
-            return probe.name + code.text.removeprefix(code.function)
-
-        left, _, right = formula.partition("~")
-        probing = f"{left}~{rewrite_calls(right, stand_in)}"
-        if not probes:
-            raise ValueError(
-                f"{formula!r} has no term of its own with find=; write, for example, 'y ~ hinge(x, find=1)'."
-            )
-        try:
-            model = builder(probing, True, **{probe.name: probe for probe in probes.values()})
-        except Exception as error:
-            cause = error.__cause__  # the engine's own message would show the stand-in
-            if isinstance(cause, ValueError | TypeError) and any(p.options is None for p in probes.values()):
-                raise cause from None
-            raise
-        design = read_design(model)
-        searched = [probe.factor_in(design) for probe in probes.values()]
-        if any(sum(factor in searched for factor in block.factors) > 1 for block in design.blocks):
-            raise ValueError("Searched terms cannot interact with each other; add them with +.")
-        return cls(model, design, list(probes.values()))
-
-    def x(self, probe: Probe) -> Array:
-        return probe.term.x[fitted_rows(self.model, len(probe.term.x))]
-
-    def multipliers(self, probe: Probe) -> Array:
-        return self.model.exog.T[self.design.positions(probe.factor_in(self.design))[0]]
-
-    def fixed(self) -> Array:
-        return self.model.exog.T[
-            column_order(self.design, [p.factor_in(self.design) for p in self.probes])[0]
-        ]
-
-    def formula(self, original: str, knots: list[Array]) -> str:
-        return replace_calls(
-            original, {p.code.text: p.written(k) for p, k in zip(self.probes, knots, strict=True)}
-        )
-
-
-def column_order(design: Design, searched: list[Factor]) -> list[Array]:
-    """The design's columns as a search lays them out: the fixed ones, then each searched term's."""
-    terms = [design.positions(factor).ravel() for factor in searched]
-    return [np.delete(np.arange(len(design.names)), np.concatenate(terms)), *terms]
 
 
 def written_formula(formula: str, terms: Mapping[Factor, Term]) -> str:
@@ -191,10 +96,6 @@ def written_formula(formula: str, terms: Mapping[Factor, Term]) -> str:
     for factor, term in terms.items():
         function = factor.code.function
         if term_kind(factor.code) != term.basis.kind:
-            function = (
-                function.removesuffix("segment") + term.basis.kind
-                if term_kind(factor.code)
-                else term.basis.kind
-            )
+            function = function.removesuffix("segment") + term.basis.kind if term_kind(factor.code) else term.basis.kind
         calls[factor.code.text] = f"{function}({factor.code.argument}, {term.arguments()})"
     return replace_calls(formula, calls)

@@ -1,20 +1,20 @@
 """What a fitted statsmodels model says, in one form for all its classes."""
 
 import copy
-import inspect
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ..arrays import Array, fingerprint
 from ..inference.dependence import Dependence
 from ..inference.estimate import Estimate, null_space
-from .design import Design, Factor, read_design
+from .design import Design, Factor
+from .engines import read_design
 from .formula import read_code
+from .models import bare, dependence_of, fitted_rows, lineage, quiet_options, rebuild, row_weights
 
 _SEVERAL_OUTCOMES = {"MultinomialModel", "OrdinalGEE", "NominalGEE", "ConditionalMNLogit"}
 _LINKS_BY_CLASS = {
@@ -28,115 +28,6 @@ _LINKS_BY_CLASS = {
     "RLM": "identity",
     "MixedLM": "identity",
 }
-PER_ROW = {"weights", "offset", "exposure", "freq_weights", "var_weights", "groups", "time", "dep_data"}
-PER_ROW |= {"status", "entry", "strata", "exog_re", "exog_infl", "exog_precision"}
-
-
-def lineage(thing: Any) -> set[str]:
-    """The names of an object's classes. Names let the package be imported without statsmodels."""
-    return {cls.__name__ for cls in type(thing).__mro__}
-
-
-def _bare(results: Any) -> Any:
-    """The results without the wrapper that turns each array into a Series."""
-    return getattr(results, "_results", results)
-
-
-def fitted_rows(model: Any, n_rows: int) -> Any:
-    """Which rows of the formula's data were not dropped as missing."""
-    dropped = getattr(model.data, "missing_row_idx", [])
-    return np.delete(np.arange(n_rows), dropped) if len(dropped) else slice(None)
-
-
-def row_weights(model: Any) -> Array | None:
-    """The weights that the user gave, if any."""
-    classes = lineage(model)
-    if "GLM" in classes and "GEE" not in classes:
-        weights = model.freq_weights * model.var_weights * model.n_trials
-    else:
-        weights = model.weights if classes & {"WLS", "GEE"} and "OLS" not in classes else None
-    return None if weights is None else np.array(weights, dtype=float)
-
-
-def model_offset(model: Any) -> Any:
-    """The offset plus the log of the exposure, or 0."""
-    parts = (getattr(model, name, None) for name in ("offset", "exposure"))
-    return sum(np.asarray(part) for part in parts if part is not None and "OLS" not in lineage(model))
-
-
-def dependence_of(model: Any, cov_type: Any, cov_kwds: Any) -> Dependence:
-    """What a model, fitted with this covariance, assumes about its errors."""
-    kind, options = str(cov_type).lower(), cov_kwds or {}
-    groups = options.get("time" if kind == "hac-groupsum" else "groups")
-    groups = getattr(model, "groups", None) if groups is None else groups
-    if groups is not None:
-        if len(model.endog) not in np.shape(groups):
-            raise ValueError(
-                f"There are {len(groups)} groups for {len(model.endog)} fitted rows; drop missing rows first."
-            )
-        ways = np.asarray(groups).reshape(len(groups), -1)
-        labels = [pd.factorize(way)[0] for way in (ways.T if len(ways) == len(model.endog) else ways)]
-        return Dependence("cluster", min(labels, key=np.max), modelled="MixedLM" in lineage(model))
-    if kind.startswith("hac"):
-        return Dependence("serial", lags=int(options.get("maxlags") or 1))
-    return Dependence("unequal" if kind.startswith("hc") else "independent")
-
-
-def penalised_results(model: Any, params: Array, df: float, strength: Any = None) -> Any:
-    """statsmodels' results for a regularised fit, with figures that count `df` effective parameters."""
-    from statsmodels.base.elastic_net import RegularizedResults, RegularizedResultsWrapper
-
-    results, n = RegularizedResults(model, params), len(model.endog)
-    if strength is not None:
-        ssr = float(np.sum((model.wendog - model.wexog @ params) ** 2))
-        with np.errstate(divide="ignore"):
-            llf = model.loglike(params)
-        vars(results).update(strength=strength, nobs=n, df_resid=n - df, ssr=ssr, llf=llf)
-        vars(results).update(
-            resid=model.endog - model.exog @ params, aic=2 * (df - llf), bic=np.log(n) * df - 2 * llf
-        )
-    return RegularizedResultsWrapper(results)
-
-
-def linear_prediction(
-    fit: "HostFit", estimate: Estimate, rows: Array, new: Any, options: dict[str, Any]
-) -> Any:
-    """statsmodels' prediction results for design rows, under another estimate of the fit's coefficients."""
-    from statsmodels.base._prediction_inference import PredictionResultsMean
-    from statsmodels.genmod.families.links import Identity
-
-    labels = None if new is None else getattr(new, "index", None)
-    if fit.penalised or not hasattr(fit.results, "get_prediction"):
-        readings = estimate.read(rows, 0.05)
-        dist = "norm" if np.isinf(estimate.df) else "t"
-        return PredictionResultsMean(
-            readings.value, readings.se**2, None, estimate.df, dist, labels, link=Identity()
-        )
-    results = copy.copy(_bare(fit.results))
-    params, cov = np.array(results.params), np.array(results.cov_params())
-    own = slice(fit.first, fit.first + len(estimate.params))
-    params[own], cov[own, own] = estimate.params, estimate.cov
-    results.params, results.cov_params_default = params, cov
-    return results.get_prediction(rows, transform=False, **{"row_labels": labels} | options)
-
-
-def rebuild(model: Any, exog: Array, rows: Array | None = None, groups: Array | None = None) -> Any:
-    """The same kind of model on other columns, and perhaps on resampled rows with new group labels."""
-    known = model._get_init_kwds()
-    options = {}
-    for name in list(inspect.signature(type(model).__init__).parameters)[3:]:
-        value = known[name] if name in known else getattr(model, name, None)
-        if value is not None and name not in ("missing", "hasconst", "constraint"):
-            options[name] = np.asarray(value)[rows] if rows is not None and name in PER_ROW else value
-    options.update({name: copy.deepcopy(options[name]) for name in options.keys() & {"family", "cov_struct"}})
-    if groups is not None and "groups" in options:
-        options["groups"] = groups
-    endog = model.data.endog if "GLM" in lineage(model) else model.endog  # keeps both binomial columns
-    return type(model)(endog if rows is None else endog[rows], exog, **options)
-
-
-def quiet_options(model: Any) -> dict[str, Any]:
-    return {"disp": 0} if lineage(model) & {"DiscreteModel", "GenericLikelihoodModel"} else {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,14 +40,10 @@ class HostFit:
 
     @classmethod
     def of(cls, results: Any) -> "HostFit":
-        if not (
-            hasattr(results, "model") and hasattr(_bare(results), "params") and hasattr(results.model, "data")
-        ):
-            raise TypeError(
-                f"Expected a fitted statsmodels model, not {type(results).__name__}; call .fit() first."
-            )
+        if not (hasattr(results, "model") and hasattr(bare(results), "params") and hasattr(results.model, "data")):
+            raise TypeError(f"Expected a fitted statsmodels model, not {type(results).__name__}; call .fit() first.")
         model = results.model
-        if lineage(model) & _SEVERAL_OUTCOMES or np.ndim(_bare(results).params) != 1:
+        if lineage(model) & _SEVERAL_OUTCOMES or np.ndim(bare(results).params) != 1:
             raise TypeError(
                 f"This {type(model).__name__} fit has several sets of coefficients, so it has no single line; "
                 "fit one outcome at a time."
@@ -184,11 +71,11 @@ class HostFit:
 
     @property
     def params(self) -> Array:
-        return np.array(_bare(self.results).params)[self.first : self.first + self.exog.shape[1]]
+        return np.array(bare(self.results).params)[self.first : self.first + self.exog.shape[1]]
 
     @property
     def penalised(self) -> bool:
-        inner = _bare(self.results)
+        inner = bare(self.results)
         return type(inner).__name__.startswith(("Regularized", "L1")) or getattr(inner, "regularized", False)
 
     @property
@@ -230,12 +117,8 @@ class HostFit:
         if self.penalised:
             return Estimate(params, np.full((len(params),) * 2, np.nan), np.inf, np.empty((0, len(params))))
         kept = slice(self.first, self.first + len(params))
-        cov = np.asarray(_bare(self.results).cov_params())[kept, kept]
-        df = (
-            getattr(self.results, "df_resid_inference", self.results.df_resid)
-            if self.results.use_t
-            else np.inf
-        )
+        cov = np.asarray(bare(self.results).cov_params())[kept, kept]
+        df = getattr(self.results, "df_resid_inference", self.results.df_resid) if self.results.use_t else np.inf
         weights = row_weights(self.model)
         used = self.exog if weights is None or weights.all() else self.exog[weights > 0]
         if "PHReg" in lineage(self.model):  # the baseline hazard takes up any constant
@@ -267,9 +150,7 @@ class HostFit:
                 keys = fingerprint(block.codings[factor])
                 order = np.argsort(keys)
                 if (np.diff(keys[order]) > 1e-9).all():
-                    return order[
-                        np.searchsorted((keys[order][1:] + keys[order][:-1]) / 2, fingerprint(columns))
-                    ]
+                    return order[np.searchsorted((keys[order][1:] + keys[order][:-1]) / 2, fingerprint(columns))]
         values = factor.evaluate(self.model.data.frame)
         return values[fitted_rows(self.model, len(values))]
 
@@ -294,14 +175,7 @@ class HostFit:
         elif options:
             options["maxiter"] = 500
         if getattr(results, "cov_type", "nonrobust") != "nonrobust":
-            kept = results.cov_kwds.keys() & {
-                "maxlags",
-                "groups",
-                "time",
-                "use_correction",
-                "weights_func",
-                "scale",
-            }
+            kept = results.cov_kwds.keys() & {"maxlags", "groups", "time", "use_correction", "weights_func", "scale"}
             cov_kwds = {name: results.cov_kwds[name] for name in kept}
             if "groups" in kept or "time" in kept:
                 cov_kwds["df_correction"] = results.cov_kwds["adjust_df"]

@@ -26,11 +26,7 @@ def _function(node: ast.expr) -> str:
 
 def _column(node: ast.expr) -> str | None:
     """The name of the column that the node quotes, if it does."""
-    if (
-        isinstance(node, ast.Call)
-        and _function(node) in ("Q", "_tick")
-        and isinstance(node.args[0], ast.Constant)
-    ):
+    if isinstance(node, ast.Call) and _function(node) in ("Q", "_tick") and isinstance(node.args[0], ast.Constant):
         return str(node.args[0].value)
     return None
 

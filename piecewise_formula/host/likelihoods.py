@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..search.objectives import CheckLoss, Deviance, Fit, LeastSquares, Likelihood, Objective, Whitened
-from .fit import model_offset, rebuild, row_weights
+from .models import model_offset, rebuild, repeats, row_weights
 
 SEARCHABLE = "OLS, WLS, GLS, GLM, Logit, Probit, Poisson, NegativeBinomial, QuantReg, PHReg and MixedLM"
 
@@ -16,13 +16,9 @@ SEARCHABLE = "OLS, WLS, GLS, GLM, Logit, Probit, Poisson, NegativeBinomial, Quan
 def objective_of(model: Any, fit_options: dict[str, Any]) -> Objective:
     name, y = type(model).__name__, np.asarray(model.endog, dtype=float)
     if y.ndim != 1:
-        raise ValueError(
-            f"The response has {y.shape[1]} columns; it must be one numeric column, not text or bool."
-        )
+        raise ValueError(f"The response has {y.shape[1]} columns; it must be one numeric column, not text or bool.")
     if not np.isfinite(y).all():
-        raise ValueError(
-            f"The response holds {y[~np.isfinite(y)][0]}; drop those rows, or replace it with NaN."
-        )
+        raise ValueError(f"The response holds {y[~np.isfinite(y)][0]}; drop those rows, or replace it with NaN.")
     weights = row_weights(model)
     weights = np.ones(len(y)) if weights is None else weights
     if name in ("OLS", "WLS"):
@@ -42,7 +38,7 @@ def objective_of(model: Any, fit_options: dict[str, Any]) -> Objective:
             family = model.family if name == "GLM" else families.Poisson()
         counts = isinstance(family, families.Poisson | families.Binomial | families.NegativeBinomial)
         binary = isinstance(family, families.Binomial) and np.isin(y, (0, 1)).all()
-        return Deviance(y, weights, model_offset(model), family, None if binary else float(counts))
+        return Deviance(y, weights, model_offset(model), family, None if binary else float(counts), repeats(model))
     if name == "QuantReg":
         q = fit_options.get("q", 0.5)
         if not 0 < q < 1:
@@ -109,14 +105,7 @@ def _mixed(model: Any, _: Array | None, variances: Any) -> tuple[Any, ...]:
     away_from_zero = np.linalg.eigvalsh(fit.params_object.cov_re).min(initial=1) > 1e-3
     weights = np.full(len(residual), 1 / fit.scale)
     cov = np.asarray(fit.cov_params())[:width, :width]
-    return (
-        fit.llf,
-        fit.fe_params,
-        cov,
-        residual * weights,
-        weights,
-        fit.params_object if away_from_zero else None,
-    )
+    return (fit.llf, fit.fe_params, cov, residual * weights, weights, fit.params_object if away_from_zero else None)
 
 
 _MAXIMISERS = {"NegativeBinomial": _negative_binomial, "PHReg": _cox, "MixedLM": _mixed}

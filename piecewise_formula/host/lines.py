@@ -1,4 +1,4 @@
-"""The broken lines in a fit: which factors move with x, and the contrasts that read each segment."""
+"""One broken line of a fit, and the contrasts that read its segments."""
 
 import itertools
 from collections.abc import Mapping
@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, thin
+from ..arrays import Array
 from ..basis import Basis
 from ..terms.axis import Axis
 from ..terms.term import Term
 from .design import Factor
-from .fit import HostFit, row_weights
+from .fit import HostFit
 from .formula import read_code
 
 
@@ -34,9 +34,7 @@ class Contrasts:
     @property
     def names(self) -> list[str]:
         """Each group in words, like "g = a, z = 2"."""
-        return [
-            ", ".join(f"{name} = {of[i]}" for name, of in self.labels.items()) for i in range(len(self.cells))
-        ]
+        return [", ".join(f"{name} = {of[i]}" for name, of in self.labels.items()) for i in range(len(self.cells))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,9 +84,7 @@ class Line:
         shape = int(np.prod([len(factor.levels or ()) for factor in self.groupings])), len(self.edges) - 1
         if shape[0] == 1:
             side: Any = self.basis.closed
-            return np.diff(np.r_[0, np.searchsorted(np.sort(self.x), self.basis.knots, side), len(self.x)])[
-                None
-            ]
+            return np.diff(np.r_[0, np.searchsorted(np.sort(self.x), self.basis.knots, side), len(self.x)])[None]
         places = self.cells(self.moderators, len(self.x)) * shape[1] + self.basis.segment_of(self.x)
         return np.bincount(places, minlength=shape[0] * shape[1]).reshape(shape)
 
@@ -103,9 +99,7 @@ class Line:
         """The contrasts for one segment's line minus another's, at each x."""
         level = contrasts.intercepts[:, segments] - contrasts.intercepts[:, others]
         rise = (contrasts.slopes[:, segments] - contrasts.slopes[:, others]) * self.along(x)[:, None]
-        return np.where(
-            np.abs(level + rise) > 1e-13 * np.abs(rise), level + rise, 0
-        )  # lines that meet do so exactly
+        return np.where(np.abs(level + rise) > 1e-13 * np.abs(rise), level + rise, 0)  # lines that meet do so exactly
 
     def jumps(self, contrasts: Contrasts) -> Array:
         before = np.arange(len(self.basis.knots))
@@ -130,33 +124,25 @@ class Line:
 
         def rows(moving: dict[Factor, Array]) -> Array:
             tiled = {factor: np.tile(value, (n_groups, 1)) for factor, value in moving.items()}
-            return self.fit.design.rows(still | tiled, n_groups * n_segments).reshape(
-                n_groups, n_segments, -1
-            )
+            return self.fit.design.rows(still | tiled, n_groups * n_segments).reshape(n_groups, n_segments, -1)
 
         return Contrasts(labels, self.cells(values, n_groups), rows(intercepts), rows(slopes) - rows({}))
 
     def _settings(self, given: Mapping[str, Any], spanning: bool) -> tuple[dict, dict[Factor, Array], int]:
         """The groups' labels, and in each group the value of every factor that does not move."""
         others = [f for f in self.fit.design.factors if f not in self.terms and f not in self.linear]
-        known = set().union(*(_variables(self.fit, factor) for factor in others))
+        known = set().union(*(variables_of(self.fit, factor) for factor in others))
         several = any(factor.term for factor in others)
         unknown = [name for name in given if name not in known and not (several and name == self.name)]
         if unknown:
-            raise ValueError(
-                f"given= names {unknown[0]!r}, which is not another variable; use one of {sorted(known)}."
-            )
+            raise ValueError(f"given= names {unknown[0]!r}, which is not another variable; use one of {sorted(known)}.")
         choices: dict[Any, list[Any]] = {}
         for factor in [*self.moderators, *others]:
-            names = sorted(_variables(self.fit, factor))
+            names = sorted(variables_of(self.fit, factor))
             if given.keys() & set(names):
                 if missing := set(names) - given.keys():
-                    raise ValueError(
-                        f"{factor.code.text} also needs a value for {missing.pop()!r} in given=."
-                    )
-                choices |= {
-                    n: list(given[n]) if pd.api.types.is_list_like(given[n]) else [given[n]] for n in names
-                }
+                    raise ValueError(f"{factor.code.text} also needs a value for {missing.pop()!r} in given=.")
+                choices |= {n: list(given[n]) if pd.api.types.is_list_like(given[n]) else [given[n]] for n in names}
             elif factor in self.groupings:
                 choices[factor] = list(range(len(factor.levels or ())))
             elif factor in self.moderators and spanning:
@@ -167,27 +153,25 @@ class Line:
         chosen = {key: [group[i] for group in groups] for i, key in enumerate(choices)}
         labels, values = {}, {}
         for factor in others:
-            names = sorted(_variables(self.fit, factor) & given.keys())
+            names = sorted(variables_of(self.fit, factor) & given.keys())
             if names:
                 values[factor] = _given_values(factor, {name: chosen[name] for name in names})
             else:
-                values[factor] = (
-                    np.array(chosen[factor]) if factor in chosen else _at_rest(factor, len(groups))
-                )
+                values[factor] = np.array(chosen[factor]) if factor in chosen else _at_rest(factor, len(groups))
             if factor in self.groupings:
                 labels[factor.code.label] = [(factor.levels or [])[i] for i in values[factor]]
             elif factor in self.moderators and not names:
-                labels[_label(factor)] = [0.0] * len(groups)
+                labels[label_of(factor)] = [0.0] * len(groups)
             else:
                 labels |= {n: chosen[n] for n in names if factor in self.moderators or len(choices[n]) > 1}
         return labels, values, len(groups)
 
 
-def _label(factor: Factor) -> str:
+def label_of(factor: Factor) -> str:
     return read_code(factor.code.argument).label if factor.term else factor.code.label
 
 
-def _variables(fit: HostFit, factor: Factor) -> set[str]:
+def variables_of(fit: HostFit, factor: Factor) -> set[str]:
     names = set((read_code(factor.code.argument) if factor.term else factor.code).variables)
     return {name for name in names if name in fit.model.data.frame} or names
 
@@ -204,83 +188,7 @@ def _at_rest(factor: Factor, n_rows: int) -> Array:
 def _given_values(factor: Factor, given: dict[str, list[Any]]) -> Array:
     values = factor.evaluate(pd.DataFrame(given))
     if factor.levels is not None and (values < 0).any():
-        raise ValueError(
-            f"given= has {given}, but the levels of {factor.code.label} are {factor.levels[:20]}."
-        )
+        raise ValueError(f"given= has {given}, but the levels of {factor.code.label} are {factor.levels[:20]}.")
     if not np.isfinite(values).all():
-        raise ValueError(
-            f"given= has {given}, at which {factor.code.text} is not finite; give another value."
-        )
+        raise ValueError(f"given= has {given}, at which {factor.code.text} is not finite; give another value.")
     return factor.columns(values)
-
-
-def find_lines(fit: HostFit) -> list[Line]:
-    by_name: dict[str, dict[Factor, Term]] = {}
-    for factor in fit.design.factors:
-        if factor.term:
-            by_name.setdefault(_label(factor), {})[factor] = factor.term
-    if not by_name:
-        raise ValueError(
-            f"The formula {fit.model.formula!r} has no piecewise term; add one, like hinge(x, [30]) or "
-            "segment(x, at=30)."
-        )
-    return [_read_line(fit, name, terms) for name, terms in by_name.items()]
-
-
-def _read_line(fit: HostFit, name: str, terms: dict[Factor, Term]) -> Line:
-    lead = next(iter(terms))
-    x, variables = fit.values(lead), _variables(fit, lead)
-    linear = {
-        factor: _linear_in(fit, factor, name, x, terms[lead].axis)
-        for factor in fit.design.factors
-        if factor not in terms and variables <= _variables(fit, factor)
-    }
-    moving = [*terms, *linear]
-    if any(sum(factor in moving for factor in block.factors) > 1 for block in fit.design.blocks):
-        raise ValueError(
-            f"{name} is multiplied by itself, so there are no segment slopes; remove that interaction."
-        )
-    if len({term.basis.closed for term in terms.values() if term.basis.jump}) > 1:
-        raise ValueError(f"The jumps in {name} disagree about closed=; give them all the same.")
-    values = {factor: fit.values(factor) for factor in fit.design.partners(moving)}
-    moderators = {factor: factor.columns(value) for factor, value in values.items()}
-    line = Line(fit, name, terms, linear, x, moderators)
-    _check_unchanged(line)
-    weights = row_weights(fit.model)
-    used = x if weights is None else x[weights > 0]
-    for term in terms.values():
-        if term.check and len(used) < len(term.x):  # the term was checked before any rows were dropped
-            term.check_support(used)
-    return line
-
-
-def _linear_in(fit: HostFit, factor: Factor, name: str, x: Array, axis: Axis) -> tuple[float, float]:
-    """The constant and rate of a factor that shares the line's variables. It must be linear in x."""
-    if factor.width == 1 and not factor.term:
-        if factor.code.label == name and not axis.is_time:
-            return 0.0, 1.0
-        values, low, high = fit.values(factor)[:, 0], x.argmin(), x.argmax()
-        rate = (values[high] - values[low]) / (x[high] - x[low])
-        if np.abs(values - values[low] - rate * (x - x[low])).max() <= 1e-9 * np.ptp(values):
-            return values[low] - rate * x[low], rate
-    raise ValueError(
-        f"{name} also enters the model as {factor.code.text}, which is not linear in it, so there are no segment "
-        "slopes. To hold that part fixed, as for a season, put it in a column of its own; for a step use jump=True."
-    )
-
-
-def _check_unchanged(line: Line) -> None:
-    """statsmodels rebuilds a formula when it unpickles a fit, with whatever the variables then hold."""
-    design, exog = line.fit.design, line.fit.exog
-    sample = thin(np.arange(len(exog)), 32)
-    if all(len(values) == len(exog) for values in [line.x, *line.moderators.values()]):
-        values = {factor: value[sample] for factor, value in line.moderators.items()}
-        values |= {factor: factor.columns(line.x[sample]) for factor in line.terms}
-        columns = np.concatenate([design.positions(factor).ravel() for factor in line.terms])
-        fitted = exog[sample][:, columns]
-        if (np.abs(design.rows(values, len(sample))[:, columns] - fitted) <= 1e-9 * np.abs(fitted)).all():
-            return
-    raise ValueError(
-        f"The knots or data behind {line.name} have changed since this model was fitted; fit it again. "
-        "To store a fit, pickle its PiecewiseResults."
-    )

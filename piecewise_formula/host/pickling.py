@@ -12,7 +12,7 @@ from typing import Any
 
 import patsy
 
-from .fit import lineage
+from .models import lineage
 
 
 def _set_state(thing: Any, state: dict[str, Any]) -> None:

@@ -43,8 +43,9 @@ def _stateful(function: Function) -> Function:
     kind = function.__name__
 
     @wraps(function)
-    def term(*args: Any, _state: Any = None, _context: Any = None, _metadata: Any = None, _spec: Any = None,
-             **kwargs: Any) -> Any:  # fmt: skip
+    def term(
+        *args: Any, _state: Any = None, _context: Any = None, _metadata: Any = None, _spec: Any = None, **kwargs: Any
+    ) -> Any:
         if _state is not None:
             if "term" not in _state:
                 x, options = bind(kind, args, kwargs)

@@ -18,34 +18,21 @@ def is_plain_least_squares(function: Any, arguments: dict[str, Any]) -> bool:
     import statsmodels.formula
 
     engine = getattr(getattr(statsmodels.formula, "options", None), "formula_engine", "patsy")
-    takes = {"OLS": set(), "WLS": {"weights"}}.get(
-        getattr(getattr(function, "__self__", None), "__name__", "")
-    )
+    takes = {"OLS": set(), "WLS": {"weights"}}.get(getattr(getattr(function, "__self__", None), "__name__", ""))
     return takes is not None and arguments.keys() <= takes and engine == "patsy"
 
 
 def least_squares_model(
-    function: Any,
-    formula: str,
-    data: pd.DataFrame,
-    arguments: dict[str, Any],
-    scope: dict[str, Any],
-    draft: bool,
+    function: Any, formula: str, data: pd.DataFrame, arguments: dict[str, Any], scope: dict[str, Any], draft: bool
 ) -> Any:
     """The model, or None for bad data, about which from_formula has the words. A `draft` has no labels."""
     import statsmodels
 
     description = patsy.ModelDesc.from_formula(formula)
-    codes = {
-        factor.code for term in description.lhs_termlist + description.rhs_termlist for factor in term.factors
-    }
+    codes = {factor.code for term in description.lhs_termlist + description.rhs_termlist for factor in term.factors}
     in_calls = set(re.findall(r"\w+", " ".join(code for code in codes if not code.isidentifier())))
     bare = {name: data[name] for name in codes - in_calls if name in data}
-    arrays = {
-        name: column.to_numpy()
-        for name, column in bare.items()
-        if getattr(column, "dtype", "") in (float, int)
-    }
+    arrays = {name: column.to_numpy() for name, column in bare.items() if getattr(column, "dtype", "") in (float, int)}
     missing = _Missing(arguments.get("weights"))
     y, x = patsy.dmatrices(description, ChainMap(arrays, data), patsy.EvalEnvironment([scope]), missing)
     if y.shape[1] != 1 or not len(y) or len(y) + len(missing.rows) != len(data) or not np.isfinite(x).all():
@@ -55,14 +42,10 @@ def least_squares_model(
         model = function.__self__(np.asarray(y), np.asarray(x), hasconst=False, **options)
     else:
         index = data.index.delete(missing.rows) if len(missing.rows) else data.index
-        endog, exog = (
-            pd.DataFrame(np.asarray(m), index, m.design_info.column_names, copy=False) for m in (y, x)
-        )
+        endog, exog = (pd.DataFrame(np.asarray(m), index, m.design_info.column_names, copy=False) for m in (y, x))
         model = function.__self__(endog, exog, **options)
     spec = "design_info" if statsmodels.__version__.startswith("0.14") else "model_spec"
-    vars(model.data).update(
-        {spec: x.design_info}, formula=formula, frame=data, missing_row_idx=missing.rows.tolist()
-    )
+    vars(model.data).update({spec: x.design_info}, formula=formula, frame=data, missing_row_idx=missing.rows.tolist())
     model.formula = formula
     return model
 

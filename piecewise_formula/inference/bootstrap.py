@@ -8,11 +8,11 @@ import scipy
 
 from ..arrays import Array
 from ..messages import progress, warn
-from ..search.driver import best_of, least_squares, search
+from ..search.driver import best_of, search
 from ..search.landscape import LeastSquaresLandscape
+from ..search.least_squares import least_squares
 from ..search.objectives import LeastSquares, Whitened
 from ..search.problem import Problem
-from ..search.rows import Rows
 from .dependence import Dependence
 
 Draw = Callable[[], Array | None]
@@ -22,13 +22,9 @@ def collect(draw: Draw, n_resamples: int) -> Array:
     draws = [one for _ in progress(range(n_resamples), "Bootstrap") if (one := draw()) is not None]
     failed = n_resamples - len(draws)
     if failed > n_resamples / 2:
-        raise ValueError(
-            f"{failed} of {n_resamples} resamples could not be fitted; the data are too few to bootstrap."
-        )
+        raise ValueError(f"{failed} of {n_resamples} resamples could not be fitted; the data are too few to bootstrap.")
     if failed > n_resamples / 20:
-        warn(
-            f"{failed} of {n_resamples} resamples could not be fitted and are left out, so intervals may be short."
-        )
+        warn(f"{failed} of {n_resamples} resamples could not be fitted and are left out, so intervals may be short.")
     return np.array(draws)
 
 
@@ -37,11 +33,7 @@ def flipped(residual: Array, n_params: int, dependence: Dependence, rng: np.rand
     units = dependence.units(len(residual), rng)
     n_units = units.max() + 1
     signs = rng.integers(2, size=n_units) * 2 - 1
-    lost = (
-        n_params / len(residual)
-        if dependence.kind != "cluster"
-        else max(n_params / len(residual), 1 / n_units)
-    )
+    lost = n_params / len(residual) if dependence.kind != "cluster" else max(n_params / len(residual), 1 / n_units)
     return residual * signs[units] / np.sqrt(max(1 - lost, 0.1))
 
 
@@ -66,7 +58,7 @@ def wild_searches(
     land = None
     if isinstance(objective, LeastSquares) and len(counts) == 1:  # x stays, so it is sorted and scanned once
         order = problem.bends[0].order
-        land = LeastSquaresLandscape(Rows.of(problem.fixed, problem.bends[0], objective.y, objective.weights))
+        land = LeastSquaresLandscape.of(problem, objective.y, objective.weights)
         root = np.sqrt(objective.weights[order])
     while True:
         if isinstance(objective, Whitened):

@@ -46,9 +46,7 @@ def autoregression(series: Array, most: int) -> tuple[Array, float]:
     moments = np.array([series[: n - lag] @ series[lag:] for lag in range(most + 1)])
     if moments[0] == 0:
         return np.zeros(1), 1.0
-    fits = [
-        scipy.linalg.solve_toeplitz(moments[:order], moments[1 : order + 1]) for order in range(1, most + 1)
-    ]
+    fits = [scipy.linalg.solve_toeplitz(moments[:order], moments[1 : order + 1]) for order in range(1, most + 1)]
     left = np.array([1 - fit @ moments[1 : len(fit) + 1] / moments[0] for fit in fits])
     best = np.argmin(n * np.log(left) + np.arange(most) * np.log(n))
     return fits[best], left[best]
@@ -57,6 +55,4 @@ def autoregression(series: Array, most: int) -> tuple[Array, float]:
 def prewhiten(columns: Array, coefficients: Array) -> Array:
     """The innovations of an autoregression, along the last axis."""
     order, n = len(coefficients), columns.shape[-1]
-    return columns[..., order:] - sum(
-        c * columns[..., order - lag : n - lag] for lag, c in enumerate(coefficients, 1)
-    )
+    return columns[..., order:] - sum(c * columns[..., order - lag : n - lag] for lag, c in enumerate(coefficients, 1))

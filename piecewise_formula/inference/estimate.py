@@ -59,9 +59,7 @@ def null_space(design: Array) -> Array:
     norms = np.where(norms > 0, norms, 1)
     if np.linalg.eigvalsh(gram / np.outer(norms, norms)).min(initial=1) > 1e-10:
         return np.empty((0, len(design)))
-    _, sizes, directions = np.linalg.svd(
-        triangle(design) / norms
-    )  # the Gram matrix cannot tell small from zero
+    _, sizes, directions = np.linalg.svd(triangle(design) / norms)  # the Gram matrix cannot tell small from zero
     directions = directions[np.count_nonzero(sizes > 1e-12) :]
     return np.where(np.abs(directions) > 1e-9, directions, 0) / norms
 

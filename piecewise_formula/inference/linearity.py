@@ -22,18 +22,14 @@ def sup_test(problem: Problem, fitted: Fit, dependence: Dependence, null: str) -
     by_scores = objective.faithful or isinstance(objective, CheckLoss)
     exact = isinstance(objective, LeastSquares) and not dependence.robust
     most = int(np.clip(2e7 / design.size, 24, 100)) if by_scores else 12
-    rivals = (
-        columns for bend in problem.bends for columns in _rivals(bend, most // len(problem.bends), exact)
-    )
+    rivals = (columns for bend in problem.bends for columns in _rivals(bend, most // len(problem.bends), exact))
     if not by_scores:
         return _compare(*_by_wald(objective, design, list(rivals), fitted), null=null)
     fit = objective.fit(design)
     if fit is None:
         raise ValueError("The model without the searched knots does not converge, so they cannot be tested.")
     order, root = problem.bends[0].order, np.sqrt(fit.weights)
-    serial = (
-        _serial_coefficients(fit, fitted, order, dependence.lags) if dependence.kind == "serial" else None
-    )
+    serial = _serial_coefficients(fit, fitted, order, dependence.lags) if dependence.kind == "serial" else None
 
     def whiten(columns: Array) -> Array:
         return columns * root if serial is None else prewhiten((columns * root)[..., order], serial)
@@ -48,9 +44,8 @@ def sup_test(problem: Problem, fitted: Fit, dependence: Dependence, null: str) -
         spans = [orthonormal(dependence.totals(one * residual))[0] for one in spans]
         n_units = spans[0].shape[1]
         return _compare(spans, np.ones(n_units), n_units, null=null)
-    return _compare(
-        spans, residual, len(residual) - (len(root) - len(order)) * (serial is None) - len(span), null=null
-    )
+    n_free = len(order) - (0 if serial is None else len(serial)) + objective.repeats - len(span)
+    return _compare(spans, residual, n_free, null=null)
 
 
 def _serial_coefficients(straight: Fit, bent: Fit, order: Array, lags: int) -> Array:
@@ -81,9 +76,7 @@ def _rivals(bend: Bend, most: int, to_the_edges: bool) -> Iterator[Array]:
         ]
     # With flat segments, one knot may not be enough to free a slope.
     count = next(k for k in itertools.count(1) if bend.width(len(given) + k) > bend.width(len(given)))
-    for extra in itertools.combinations(
-        thin(places, most if count == 1 else int((2 * most) ** (1 / count))), count
-    ):
+    for extra in itertools.combinations(thin(places, most if count == 1 else int((2 * most) ** (1 / count))), count):
         knots = np.sort(np.append(given, extra))
         if bend.room.allows(knots):
             yield bend.columns(knots)
@@ -113,9 +106,7 @@ def _by_wald(
     return spans, residual, len(residual) - len(span) + df, objective.dispersion(fit, df) * df
 
 
-def _compare(
-    spans: Sequence[Array], residual: Array, df: float, unseen: float = 0.0, *, null: str
-) -> TestResult:
+def _compare(spans: Sequence[Array], residual: Array, df: float, unseen: float = 0.0, *, null: str) -> TestResult:
     """The largest share of the residual that any one span explains, against that for white noise.
 
     The residual has `df` dimensions, and `unseen` is its sum of squares in those that are not passed.
@@ -125,9 +116,7 @@ def _compare(
     if width >= df:
         raise ValueError("There are too few rows or clusters to test for a knot.")
     stacked, starts = np.vstack(spans), np.cumsum([0] + [len(span) for span in spans[:-1]])
-    share = min(
-        np.add.reduceat((stacked @ residual) ** 2, starts).max() / (residual @ residual + unseen), 1 - 1e-16
-    )
+    share = min(np.add.reduceat((stacked @ residual) ** 2, starts).max() / (residual @ residual + unseen), 1 - 1e-16)
     sizes, directions = np.linalg.eigh(stacked @ stacked.T)
     kept = (sizes > 1e-11 * sizes[-1]) & (np.arange(len(sizes)) >= len(sizes) - df)
     sizes, directions = sizes[kept], directions[:, kept]
@@ -137,10 +126,6 @@ def _compare(
     totals = (noise**2).sum(axis=1) + 2 * rng.gamma((df - len(sizes)) / 2, size=_SIMULATIONS)
     shares = np.add.reduceat(((directions * np.sqrt(sizes)) @ noise.T) ** 2, starts).max(axis=0) / totals
     statistic = share / (1 - share) * (df - width) / width
-    bonferroni = len(spans) * scipy.special.fdtrc(
-        width, df - width, statistic
-    )  # reaches below the simulation
+    bonferroni = len(spans) * scipy.special.fdtrc(width, df - width, statistic)  # reaches below the simulation
     pvalue = min((1 + np.count_nonzero(shares >= share)) / (1 + _SIMULATIONS), bonferroni)
-    return TestResult(
-        float(statistic), float(pvalue), null, f"the largest F of {len(spans)} places, simulated"
-    )
+    return TestResult(float(statistic), float(pvalue), null, f"the largest F of {len(spans)} places, simulated")

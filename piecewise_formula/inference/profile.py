@@ -33,9 +33,7 @@ class Trace:
 class Profile:
     """The profiles of one term's searched knots. `se` holds their Wald errors, to scale the grids."""
 
-    def __init__(
-        self, problem: Problem, knots: Array, fit: Fit, se: Array, dispersion: float, df: float
-    ) -> None:
+    def __init__(self, problem: Problem, knots: Array, fit: Fit, se: Array, dispersion: float, df: float) -> None:
         self.knots, self.df, self.bend = knots, df, problem.bends[0]
         self.dispersion = max(dispersion, 1e-24 * np.mean(fit.weights * fit.predictor**2), 1e-300)
         self.n_rows, objective = len(self.bend.order), problem.objective
@@ -43,16 +41,14 @@ class Profile:
         self.working, self.land = None, Landscape(problem, fit)
         if objective.faithful:
             rows = Rows.of(problem.fixed, self.bend, *fit.working())
-            if self.n_rows > len(
-                self.bend.room.values
-            ):  # tied rows have no order that a simulation could rely on
+            if self.n_rows > len(self.bend.room.values):  # tied rows have no order that a simulation could rely on
                 rows = rows.compress(self.bend.room.values)
             self.working = LeastSquaresLandscape(rows.zoom(60, knots))
             if isinstance(objective, LeastSquares) or self.n_rows > _MOST_REFITTED:
                 self.land = self.working
         self.least = self.land.losses(knots[None])[0]
-        positions = np.flatnonzero(self.bend.movable(knots))
-        self.traces = {int(j): self._trace(j, one) for j, one in zip(positions, se, strict=True)}
+        positions = np.flatnonzero(self.bend.movable(knots)).tolist()
+        self.traces = {j: self._trace(j, one) for j, one in zip(positions, se, strict=True)}
 
     def _trace(self, j: int, se: float) -> Trace:
         land, room, knot = self.land, self.bend.room, self.knots[j]
@@ -73,7 +69,7 @@ class Profile:
         inside = np.flatnonzero((first[2] < 10) | (first[0] == knot))
         ends = first[0][np.clip([inside[0] - 1, inside[-1] + 1], 0, len(first[0]) - 1)]
         places, sets, ratios = map(
-            np.concatenate, zip(first, evaluate(np.linspace(*ends, size + 10)), strict=True)
+            np.concatenate, zip(first, evaluate(np.linspace(ends[0], ends[1], size + 10)), strict=True)
         )
         order = np.unique(places, return_index=True)[1]
         order = order[np.isfinite(ratios[order])]
@@ -114,23 +110,17 @@ class Profile:
         gains = land.scan.gains(without, signal + noise, jump=False)[0]
         best = gains[:, ~self.bend.room.blocked(others, land.gaps.rank)[0]].max(axis=1, initial=0)
         on_known = dot(*[noise @ known[0].T] * 2)
-        drops = np.array(
-            [best - dot(*[(signal + noise) @ known[0].T] * 2), dot(*[noise @ linear[0].T] * 2) - on_known]
-        )
+        drops = np.array([best - dot(*[(signal + noise) @ known[0].T] * 2), dot(*[noise @ linear[0].T] * 2) - on_known])
         if np.isfinite(self.df):
             unseen = max(self.n_rows - signal.shape[1], 0)
-            drops /= np.maximum(
-                dot(noise, noise) - on_known + 2 * rng.gamma(unseen / 2, size=len(noise)) - drops, 1e-9
-            )
+            drops /= np.maximum(dot(noise, noise) - on_known + 2 * rng.gamma(unseen / 2, size=len(noise)) - drops, 1e-9)
         searched, ordinary = np.quantile(drops, np.linspace(0.92, 0.98, 7), axis=1).mean(axis=0)
         return float(np.clip(searched / ordinary, 1, 3)) if ordinary > 1e-9 else 1.0
 
     def cutoff(self, j: int, alpha: float) -> float:
         """A knot's cut-off. Its simulation treats the neighbours as regular, so it takes on some of their excess."""
         excess = [self.traces[i].inflation - 1 for i in (j - 1, j + 1) if i in self.traces]
-        return (self.traces[j].inflation + _FROM_NEIGHBOUR * max(excess, default=0)) * critical(
-            alpha, self.df
-        ) ** 2
+        return (self.traces[j].inflation + _FROM_NEIGHBOUR * max(excess, default=0)) * critical(alpha, self.df) ** 2
 
     def knot_interval(self, j: int, alpha: float) -> tuple[float, float]:
         trace = self.traces[j]
@@ -140,9 +130,7 @@ class Profile:
             excess, places = np.sqrt(trace.ratios) - np.sqrt(cutoff), trace.sets[:, j]
             for i in np.flatnonzero((excess[:-1] <= 0) != (excess[1:] <= 0)):
                 if (places[i : i + 2] == trace.places[i : i + 2]).all():
-                    ends.append(
-                        places[i] + (places[i + 1] - places[i]) * excess[i] / (excess[i] - excess[i + 1])
-                    )
+                    ends.append(places[i] + (places[i + 1] - places[i]) * excess[i] / (excess[i] - excess[i + 1]))
         return min(ends), max(ends)
 
     @cached_property

@@ -23,7 +23,7 @@ def select(problem: Problem, beams: list[Beam], dependence: Dependence) -> Selec
     bend, objective = problem.bends[0], problem.objective
     sets = [beam.sets[0] for beam in beams if len(beam.sets)]
     losses = np.array([beam.losses[0] for beam in beams if len(beam.sets)])
-    n = len(bend.order)
+    n = len(bend.order) + objective.repeats
     dispersions, discounts, serial = losses / n, np.ones(len(sets)), np.zeros(len(sets))
     if dependence.robust or not isinstance(objective, LeastSquares):
         for k, knots in enumerate(sets):
@@ -64,7 +64,5 @@ def _design_effect(problem: Problem, knots: Array, fit: Fit, dependence: Depende
     added = both.shape[0] - straight.shape[0]
     scores = dependence.totals(residualize(both, straight) * residual)
     n_units = scores.shape[1]
-    shrinkage = max(
-        1 - (len(straight) > 0) / n_units - 2 * (added + 1) / n_units, 0.1
-    )  # fitting shrinks the scores
+    shrinkage = max(1 - (len(straight) > 0) / n_units - 2 * (added + 1) / n_units, 0.1)  # fitting shrinks the scores
     return max(1.0, (scores**2).sum() / max(added, 1) / max(np.mean(residual**2), 1e-300) / shrinkage)

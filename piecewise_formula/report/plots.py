@@ -96,10 +96,7 @@ def _draw_fit(panel: Panel, ax: Any) -> None:
         return _place(part[0], panel.duration_unit), *part[1:]
 
     n_points = sum(len(curve.points[1]) for curve in panel.curves if curve.points)
-    dots = {
-        "s": np.clip(4000 / (n_points + 1), 3, 16),
-        "alpha": np.clip(20 / (n_points + 1) ** 0.5, 0.2, 0.6),
-    }
+    dots = {"s": np.clip(4000 / (n_points + 1), 3, 16), "alpha": np.clip(20 / (n_points + 1) ** 0.5, 0.2, 0.6)}
     few, alone = len(panel.curves) <= _MOST_IN_LEGEND, len(panel.curves) == 1
     for i, curve in enumerate(panel.curves):
         colour = f"C{i % 10}"
@@ -109,11 +106,7 @@ def _draw_fit(panel: Panel, ax: Any) -> None:
         label = _plain(curve.label) if few and curve.label else None
         ax.plot(*at(curve.line), color=colour, linewidth=2 if few else 1, label=label, zorder=3)
         if few and np.isfinite(curve.band[1]).any():
-            label = (
-                f"{100 * panel.level:g}% band"
-                if alone and (panel.knot_intervals or curve.counterfactual)
-                else None
-            )
+            label = f"{100 * panel.level:g}% band" if alone and (panel.knot_intervals or curve.counterfactual) else None
             ax.fill_between(*at(curve.band), color=colour, alpha=0.2, linewidth=0, label=label)
         if curve.counterfactual:
             label = "counterfactual" if few and not i else None

@@ -25,9 +25,7 @@ def number(value: float, is_pvalue: bool = False) -> str:
 
 def _latex(text: str) -> str:
     return re.sub(
-        r"<=|[<>|\[\]*\\~^&%$#_{}]",
-        lambda match: _LATEX.get(match[0], "\\" + match[0]),
-        " ".join(text.split()),
+        r"<=|[<>|\[\]*\\~^&%$#_{}]", lambda match: _LATEX.get(match[0], "\\" + match[0]), " ".join(text.split())
     )
 
 
@@ -73,16 +71,11 @@ class Summary:
 
         def row(cells: list[str], tag: str, left: tuple[int, ...]) -> str:
             sides = ["left" if i in left else "right" for i in range(len(cells))]
-            inner = (
-                f'<{tag} style="text-align:{s}">{escaped(c)}</{tag}>'
-                for s, c in zip(sides, cells, strict=True)
-            )
+            inner = (f'<{tag} style="text-align:{s}">{escaped(c)}</{tag}>' for s, c in zip(sides, cells, strict=True))
             return f"<tr>{''.join(inner)}</tr>"
 
         parts = [f"<h4>{escaped(self.title)}</h4>"]
-        parts.append(
-            f"<table>{''.join(row(cells, 'td', (0, 1, 2, 3)) for cells in self._fact_rows())}</table>"
-        )
+        parts.append(f"<table>{''.join(row(cells, 'td', (0, 1, 2, 3)) for cells in self._fact_rows())}</table>")
         for table in self.tables:
             head = row([table.title, *table.header], "th", (0,))
             body = "".join(row(cells, "td", (0,)) for cells in table.rows)

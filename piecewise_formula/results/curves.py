@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..host.fit import model_offset
 from ..host.lines import Line
+from ..host.models import model_offset
 from ..report.plots import Curve, Panel, ProfilePanel
 from .searched import Searched
 from .tables import Tables
@@ -53,9 +53,7 @@ def fit_panel(tables: Tables, counterfactual: bool | None) -> Panel:
     offset = model_offset(fit.model)
     base, adjusted = np.mean(offset), adjusted or np.ptp(offset) > 0
     # A fixed sample, unlike a stride, cannot fall in step with a season.
-    shown = np.sort(
-        np.random.default_rng(0).choice(len(line.x), min(len(line.x), _MOST_POINTS), replace=False)
-    )
+    shown = np.sort(np.random.default_rng(0).choice(len(line.x), min(len(line.x), _MOST_POINTS), replace=False))
     y, cells = np.asarray(fit.model.endog, dtype=float)[shown], line.cells(line.moderators, len(line.x))
     adjusted = adjusted and has_points and not (fit.scale_name != "identity" and np.isin(y, (0, 1)).all())
     fitted = to_mean(fit.exog[shown] @ fit.params + np.broadcast_to(offset, len(line.x))[shown])
@@ -78,9 +76,7 @@ def fit_panel(tables: Tables, counterfactual: bool | None) -> Panel:
             return label(np.delete(x, turns)), np.delete(values, turns)
 
         dense, dense_segments = _spread(line, lows[cell], highs[cell], 200)
-        x, segments = (
-            _spread(line, lows[cell], highs[cell], 0) if to_mean is _identity else (dense, dense_segments)
-        )
+        x, segments = _spread(line, lows[cell], highs[cell], 0) if to_mean is _identity else (dense, dense_segments)
         band = estimate.read(
             intercepts[dense_segments] + line.along(dense)[:, None] * slopes[dense_segments], tables.alpha
         )
@@ -102,21 +98,15 @@ def fit_panel(tables: Tables, counterfactual: bool | None) -> Panel:
 
     spans = []
     if isinstance(inference, Searched):
-        ends = np.transpose(inference.read_knots(line, tables.alpha, None)[1:]).clip(
-            line.edges[0], line.edges[-1]
-        )
+        ends = np.transpose(inference.read_knots(line, tables.alpha, None)[1:]).clip(line.edges[0], line.edges[-1])
         spans = [label(pair) for pair in ends if np.isfinite(pair).all()]
     return Panel(
-        curves=[
-            curve(group, cell) for group, cell in enumerate(contrasts.cells) if lows[cell] <= highs[cell]
-        ],
+        curves=[curve(group, cell) for group, cell in enumerate(contrasts.cells) if lows[cell] <= highs[cell]],
         knot_intervals=spans,
         x_label=_x_label(line),
         y_label=(fit.response if has_points else outcome(line)) + ", adjusted" * bool(adjusted),
         level=1 - tables.alpha,
-        note=f"{len(shown):,} of {len(line.x):,} rows shown"
-        if has_points and len(shown) < len(line.x)
-        else "",
+        note=f"{len(shown):,} of {len(line.x):,} rows shown" if has_points and len(shown) < len(line.x) else "",
         duration_unit=line.axis.duration_unit,
     )
 
@@ -143,8 +133,14 @@ def profile_panels(searched: Searched, line: Line, alpha: float) -> list[Profile
         interval = label(np.array(profile.knot_interval(j, alpha))) if cutoff else None
         panels.append(
             ProfilePanel(
-                label(trace.places[own]), trace.ratios[own], label(one.knots[[j]]), cutoff, interval,
-                f"knot in {_x_label(line) if not line.axis.is_date else line.name}", 1 - alpha, line.axis.duration_unit,
+                label(trace.places[own]),
+                trace.ratios[own],
+                label(one.knots[[j]]),
+                cutoff,
+                interval,
+                f"knot in {_x_label(line) if not line.axis.is_date else line.name}",
+                1 - alpha,
+                line.axis.duration_unit,
             )
-        )  # fmt: skip
+        )
     return panels

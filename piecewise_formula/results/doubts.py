@@ -23,9 +23,7 @@ def warn_of_repeated_x(fit: HostFit, line: Line) -> None:
     with_line = [factor for factor, term in line.terms.items() if not term.basis.flat]
     repeats = with_line if line.linear else with_line[1:]
     if repeats and len(fit.estimate.unseen):
-        trimmed = {
-            f: replace(t := line.terms[f], basis=replace(t.basis, kind="hinge", flat=(0,))) for f in repeats
-        }
+        trimmed = {f: replace(t := line.terms[f], basis=replace(t.basis, kind="hinge", flat=(0,))) for f in repeats}
         warn(
             f"{line.name} enters this model twice, as a piecewise term already includes it. The slopes here are "
             f"right, but fit.summary() splits them. To make it right too, fit "
@@ -76,11 +74,7 @@ def _warn_of_limits(line: Line, one: Placed) -> None:
         cramped = np.minimum(runs[:-1], runs[1:]) <= room.size
         on_bound = np.isin(knots, room.usable_spots[[0, -1]]) & ~cramped
     for j in np.flatnonzero((on_bound | cramped) & one.bend.movable(knots))[:1]:
-        limit = (
-            "the edge of its bounds or candidates"
-            if on_bound[j]
-            else f"the limit that min_size={room.size} sets"
-        )
+        limit = "the edge of its bounds or candidates" if on_bound[j] else f"the limit that min_size={room.size} sets"
         warn(
             f"The knot at {line.name} = {line.axis.text(knots)[j]} lies on {limit}, so the best fit may be beyond "
             "it. Look at plot_profile(), and check for an outlier or a jump there."
@@ -90,8 +84,7 @@ def _warn_of_limits(line: Line, one: Placed) -> None:
 def _warn_of_autocorrelation(searched: Searched, line: Line, one: Placed, beams: list[Beam]) -> None:
     objective, order = searched.search.problem.objective, one.bend.order
     if not objective.faithful or (
-        isinstance(objective, LeastSquares)
-        and beams[-1].losses[0] <= rounding_error(objective, beams[0].losses[0])
+        isinstance(objective, LeastSquares) and beams[-1].losses[0] <= rounding_error(objective, beams[0].losses[0])
     ):
         return
     residual, values = pearson(searched.own_fit)[order], one.bend.room.values
@@ -101,7 +94,8 @@ def _warn_of_autocorrelation(searched: Searched, line: Line, one: Placed, beams:
     rho = autoregression(residual, 1)[0][0]
     if rho > max(2.5 / np.sqrt(len(residual)), 0.1):
         lags = int(np.ceil(4 * (len(residual) / 100) ** (2 / 9)))
+        remedy = {"cov_type": "HAC", "cov_kwds": {"maxlags": lags}}
         warn(
             f"The residuals are autocorrelated along {line.name} ({rho:.2f} at lag 1), which makes false knots likely. "
-            f"For a time series, sort by time and pass fit_kwargs={{'cov_type': 'HAC', 'cov_kwds': {{'maxlags': {lags}}}}}."
+            f"For a time series, sort by time and pass fit_kwargs={remedy}."
         )

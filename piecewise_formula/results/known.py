@@ -11,8 +11,10 @@ import numpy as np
 import scipy
 
 from ..arrays import Array, orthonormal
-from ..host.fit import HostFit, lineage, linear_prediction, rebuild
+from ..host.fit import HostFit
 from ..host.lines import Contrasts, Line
+from ..host.models import lineage, rebuild
+from ..host.outputs import linear_prediction
 from ..inference.bootstrap import Draw, flipped, resampled
 from ..inference.estimate import Estimate, Readings, TestResult
 from ..messages import check_choice
@@ -30,9 +32,7 @@ class Known:
     def estimate(self) -> Estimate:
         return self.fit.estimate
 
-    def contrasts(
-        self, line: Line, given: Mapping[str, Any] | None = None, spanning: bool = False
-    ) -> Contrasts:
+    def contrasts(self, line: Line, given: Mapping[str, Any] | None = None, spanning: bool = False) -> Contrasts:
         return line.contrasts(given, spanning)
 
     def found(self, line: Line) -> Array:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, orthonormal
-from ..host.build import column_order
 from ..host.design import Factor
-from ..host.fit import HostFit, lineage, rebuild, row_weights
+from ..host.fit import HostFit
 from ..host.likelihoods import objective_of
 from ..host.lines import Contrasts, Line
+from ..host.models import lineage, rebuild, row_weights
+from ..host.probe import column_order
 from ..inference.bootstrap import Draw, resampled, wild_searches
 from ..inference.estimate import Estimate, Readings, TestResult
 from ..inference.linearity import sup_test
@@ -101,22 +102,15 @@ class Searched(Known):
     def estimate(self) -> Estimate:
         """From the design with a step column per knot. The steps' own coefficients are zero at this fit."""
         wider, results = self._extended.estimate, self.fit.results
-        estimate = replace(
-            wider, params=np.pad(self.fit.params, (0, len(wider.params) - len(self.fit.params)))
-        )
-        if (
-            isinstance(self.search.problem.objective, LeastSquares | Whitened)
-            and results.cov_type == "nonrobust"
-        ):
+        estimate = replace(wider, params=np.pad(self.fit.params, (0, len(wider.params) - len(self.fit.params))))
+        if isinstance(self.search.problem.objective, LeastSquares | Whitened) and results.cov_type == "nonrobust":
             df = results.df_resid - self.n_found
             scale = results.ssr / df if df > 0 else np.nan
             cov = scale * np.asarray(self._extended.results.normalized_cov_params)
             return replace(estimate, cov=cov, df=df if results.use_t else np.inf)
         return estimate
 
-    def contrasts(
-        self, line: Line, given: Mapping[str, Any] | None = None, spanning: bool = False
-    ) -> Contrasts:
+    def contrasts(self, line: Line, given: Mapping[str, Any] | None = None, spanning: bool = False) -> Contrasts:
         plain = line.contrasts(given, spanning)
         extra = [(0, 0), (0, 0), (0, len(self.estimate.params) - len(self.fit.params))]
         intercepts = np.pad(plain.intercepts, extra)
@@ -133,9 +127,7 @@ class Searched(Known):
 
     def method(self, line: Line, asked: str | None = None) -> str:
         one = self.placed_in(line)
-        possible = (
-            one and one.moves.any() and self.estimate.draws is None and np.isfinite(self.estimate.cov).all()
-        )
+        possible = one and one.moves.any() and self.estimate.draws is None and np.isfinite(self.estimate.cov).all()
         if possible and (asked == "profile" or (asked is None and self._own_errors)):
             return "profile"
         return super().method(line, asked)
@@ -155,7 +147,7 @@ class Searched(Known):
             elif "DiscreteModel" in lineage(self.fit.model):
                 dispersion = 1.0
             else:
-                dispersion = objective.dispersion(self.own_fit, results.df_resid - self.n_found)
+                dispersion = objective.dispersion(self.own_fit, max(results.df_resid - self.n_found, 1))
             se = np.sqrt(self.estimate.cov.diagonal()[self._slots(one)]) / one.units
             se = se if len(se) else np.full(one.bend.movable(one.knots).sum(), np.nan)
             self._profiles[one.index] = Profile(problem, one.knots, fit, se, dispersion, self.estimate.df)
@@ -187,9 +179,7 @@ class Searched(Known):
             readings = Known.read_slopes(self, line, shifts, alpha, "wald" if profiled else method)
             ends = one.knots[one.moves] + np.array([readings.lower, readings.upper])
             if profiled:
-                ends = np.transpose(
-                    [self.profile(one).knot_interval(j, alpha) for j in np.flatnonzero(one.moves)]
-                )
+                ends = np.transpose([self.profile(one).knot_interval(j, alpha) for j in self.profile(one).traces])
             out[:, self.found(line)] = readings.se, *ends
         return out[0], out[1], out[2]
 
@@ -207,9 +197,7 @@ class Searched(Known):
             return super().test_linearity(lines)
         problem = self.search.problem
         held = [one.bend.columns(one.knots) for one in self.placed if one not in tested]
-        problem = replace(
-            problem, fixed=np.vstack([problem.fixed, *held]), bends=[one.bend for one in tested]
-        )
+        problem = replace(problem, fixed=np.vstack([problem.fixed, *held]), bends=[one.bend for one in tested])
         null = (
             "the line neither bends nor jumps"
             if any(b.basis.jump for b in problem.bends)
@@ -217,10 +205,7 @@ class Searched(Known):
         )
         given = sum(len(line.basis.knots) - self.found(line).sum() for line in lines)
         return sup_test(
-            problem,
-            self.own_fit,
-            self.fit.dependence,
-            null + (", except at the given knots" if given else ""),
+            problem, self.own_fit, self.fit.dependence, null + (", except at the given knots" if given else "")
         )
 
     def test_continuity(self, lines: list[Line]) -> TestResult:
@@ -241,11 +226,7 @@ class Searched(Known):
         xs = {one.factor: one.factor.evaluate(new) for one in self.placed}
         values, n_rows = design.evaluate(new)
         steps = [
-            one.steps(
-                replace(
-                    one.bend, x=xs[one.factor], multipliers=design.multipliers(one.factor, values, n_rows)
-                )
-            )
+            one.steps(replace(one.bend, x=xs[one.factor], multipliers=design.multipliers(one.factor, values, n_rows)))
             for one in self.placed
             if one.moves.any()
         ]
@@ -273,8 +254,7 @@ class Searched(Known):
             rows, labels = resampled(len(self.fit.exog), dependence, rng)
             model = rebuild(self.fit.model, self.fit.exog[rows], rows, labels)
             bends = [
-                Bend.of(b.x[rows], b.multipliers[:, rows], b.basis, b.room, row_weights(model))
-                for b in problem.bends
+                Bend.of(b.x[rows], b.multipliers[:, rows], b.basis, b.room, row_weights(model)) for b in problem.bends
             ]
             again = Problem(problem.fixed[:, rows], bends, objective_of(model, self.search.options))
             if not all(bend.has_room(count) for bend, count in zip(bends, counts, strict=True)):
@@ -284,10 +264,6 @@ class Searched(Known):
             except NoFit:
                 return None
             fit = again.fit(knots)
-            return (
-                as_draw(fit.params, knots)
-                if fit and len(orthonormal(again.design(knots))[0]) == rank
-                else None
-            )
+            return as_draw(fit.params, knots) if fit and len(orthonormal(again.design(knots))[0]) == rank else None
 
         return draw

@@ -73,10 +73,8 @@ class Tables:
         line, contrasts = self.line, self.contrasts
         slopes = self._slopes(contrasts.slopes)
         # Beside a flat segment, the slope is itself the change at a knot.
-        flat, found = ~contrasts.slopes.any(axis=-1), self.inference.found(line)
-        invalid = np.pad(flat[:, :-1] & found, [(0, 0), (1, 0)]) | np.pad(
-            flat[:, 1:] & found, [(0, 0), (0, 1)]
-        )
+        flat, found = np.count_nonzero(contrasts.slopes, axis=-1) == 0, self.inference.found(line)
+        invalid = np.pad(flat[:, :-1] & found, [(0, 0), (1, 0)]) | np.pad(flat[:, 1:] & found, [(0, 0), (0, 1)])
         slopes.pvalue[invalid.ravel()] = np.nan
         intercepts = self.inference.estimate.read(_flat(contrasts.intercepts), self.alpha)
         return self._frame(
@@ -140,7 +138,7 @@ class Tables:
         return float(np.log(base)), {}
 
     def _percent(self, read: Any, base: float | None, asker: str) -> dict[str, Any]:
-        if base is not None and not (np.isscalar(base) and 1 < float(base) < np.inf):  # type: ignore[arg-type]
+        if base is not None and not (isinstance(base, int | float) and 1 < base < np.inf):
             raise ValueError(f"base={base!r} must be the base of the logarithm, like np.e or 10.")
         rate, extra = self._log_scale(base, asker)
         if self.line.axis.is_time and not self.line.axis.unit:
@@ -152,9 +150,7 @@ class Tables:
         edges = self.line.edges
         columns = {"segment": self._each(np.arange(len(edges) - 1))}
         columns |= {"start": self._places(edges[:-1]), "end": self._places(edges[1:])}
-        return self._frame(
-            columns | self._percent(lambda: self._slopes(self.contrasts.slopes), base, "percent_change")
-        )
+        return self._frame(columns | self._percent(lambda: self._slopes(self.contrasts.slopes), base, "percent_change"))
 
     def average_percent_change(self, start: Any, end: Any, base: float | None) -> pd.DataFrame:
         line, contrasts = self.line, self.contrasts
@@ -162,16 +158,12 @@ class Tables:
         high = line.edges[-1] if end is None else self._numbers(end, "end")[0]
         if not line.edges[0] <= low < high <= line.edges[-1]:
             limits = " to ".join(line.axis.text(line.edges[[0, -1]]))
-            raise ValueError(
-                f"start={start!r} and end={end!r} must be in order and within the data, {limits}."
-            )
+            raise ValueError(f"start={start!r} and end={end!r} must be in order and within the data, {limits}.")
         mean = np.diff(line.edges.clip(low, high)) / (high - low) @ contrasts.slopes
         # The weights move with any estimated knots, whose parameters show in the intercepts.
         first, last = line.basis.segment_of(np.array([np.nextafter(low, high), np.nextafter(high, low)]))
         knots = slice(len(line.fit.params), None)
         shift = contrasts.intercepts[:, last, knots] - contrasts.intercepts[:, first, knots]
         mean[:, knots] = shift / (line.along(np.array(high)) - line.along(np.array(low)))
-        columns = self._percent(
-            lambda: self.inference.estimate.read(mean, self.alpha), base, "average_percent_change"
-        )
+        columns = self._percent(lambda: self.inference.estimate.read(mean, self.alpha), base, "average_percent_change")
         return self._frame(columns, per_unit=False)

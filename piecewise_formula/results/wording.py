@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..host.fit import model_offset
 from ..host.lines import Line
+from ..host.models import model_offset
 from ..report.summary import Summary, Table, number
 from .known import Known
 from .tables import Tables
@@ -56,9 +56,7 @@ def equations(tables: Tables) -> list[str]:
     line, contrasts, estimate = tables.line, tables.contrasts, tables.inference.estimate
     written, left, distance = [], outcome(line), _distance(line)
     offset = " + offset" if np.any(model_offset(line.fit.model)) else ""
-    for group, intercepts, slopes in zip(
-        contrasts.names, contrasts.intercepts, contrasts.slopes, strict=True
-    ):
+    for group, intercepts, slopes in zip(contrasts.names, contrasts.intercepts, contrasts.slopes, strict=True):
         values = estimate.read(intercepts, 0.05).value, estimate.read(slopes, 0.05).value
         for where, intercept, slope in zip(ranges(line), *values, strict=True):
             rise = f" {'-' if slope < 0 else '+'} {abs(slope):.6g} * {distance}" if slope else ""
@@ -80,8 +78,7 @@ def _estimates(frame: pd.DataFrame, name: str, label: str, alpha: float) -> dict
         "_upper": f"{1 - alpha / 2:g}]",
     }
     columns = {
-        heading: [number(v, part == "_pvalue") for v in frame[name + part]]
-        for part, heading in headings.items()
+        heading: [number(v, part == "_pvalue") for v in frame[name + part]] for part, heading in headings.items()
     }
     return {heading: cells for heading, cells in columns.items() if any(cells) or heading == label}
 
@@ -97,9 +94,7 @@ def _line_tables(tables: Tables) -> list[Table]:
     names = [f"at {line.name} = {knot}" for knot in line.axis.text(line.edges)[1:-1]]
     if found.any():
         rows = knots[:n_knots][found]
-        places = np.concatenate(
-            [line.axis.numbers(rows[name], name) for name in ("knot", "knot_lower", "knot_upper")]
-        )
+        places = np.concatenate([line.axis.numbers(rows[name], name) for name in ("knot", "knot_lower", "knot_upper")])
         knot, lower, upper = np.reshape(line.axis.text(places), (3, -1)).tolist()
         columns = {"knot": knot, "gap from": lower, "to": upper}
         if not line.basis.jump:
@@ -112,9 +107,7 @@ def _line_tables(tables: Tables) -> list[Table]:
             }
         out.append(_table("Estimated knots", [line.name] * len(rows), [""], columns))
     if n_knots and knots.slope_change.ne(0).any():
-        out.append(
-            _table("Changes of slope", names, groups, _estimates(knots, "slope_change", "change", alpha))
-        )
+        out.append(_table("Changes of slope", names, groups, _estimates(knots, "slope_change", "change", alpha)))
     if n_knots and line.basis.jump:
         out.append(_table("Jumps", names, groups, _estimates(knots, "jump", "jump", alpha)))
     return out
@@ -123,34 +116,23 @@ def _line_tables(tables: Tables) -> list[Table]:
 def _other_coefficients(inference: Known, alpha: float) -> list[Table]:
     design = inference.fit.design
     moving = {factor for line in inference.lines for factor in [*line.terms, *line.linear]}
-    columns = [
-        i
-        for block in design.blocks
-        if block.factors and not moving & set(block.factors)
-        for i in block.columns
-    ]
+    columns = [i for block in design.blocks if block.factors and not moving & set(block.factors) for i in block.columns]
     if not columns:
         return []
     readings = inference.estimate.read(np.eye(len(inference.estimate.params))[columns], alpha)
-    frame = pd.DataFrame(
-        {f"c_{part}".removesuffix("_value"): values for part, values in readings._asdict().items()}
-    )
+    frame = pd.DataFrame({f"c_{part}".removesuffix("_value"): values for part, values in readings._asdict().items()})
     names = [design.names[i] for i in columns]
     return [_table("Other coefficients", names, [""], _estimates(frame, "c", "coef", alpha))]
 
 
-def summarize(
-    inference: Known, lines: list[Line], alpha: float, figures: dict[str, float], strength: Any
-) -> Summary:
+def summarize(inference: Known, lines: list[Line], alpha: float, figures: dict[str, float], strength: Any) -> Summary:
     fit, tables, notes = inference.fit, [], []
     facts = {"Response": outcome(lines[0]), "Model": fit.name, "Observations": str(len(fit.exog))}
     if not fit.penalised:
         facts["Covariance"] = str(getattr(fit.results, "cov_type", "nonrobust"))
     facts |= {name: text for name, value in figures.items() if (text := number(value))}
     if strength is not None:
-        facts["Strength"] = ", ".join(
-            map(number, strength.values() if isinstance(strength, dict) else [strength])
-        )
+        facts["Strength"] = ", ".join(map(number, strength.values() if isinstance(strength, dict) else [strength]))
     others = _other_coefficients(inference, alpha)
     for line in lines:
         tables += _line_tables(Tables(inference, line, alpha))
@@ -159,9 +141,7 @@ def summarize(
             if others or len(inference.lines) > 1
             else ""
         )
-        notes.append(
-            f"Intercepts are at {line.name} = {line.axis.code(line.basis.origin).strip(chr(39))}{rest}."
-        )
+        notes.append(f"Intercepts are at {line.name} = {line.axis.code(line.basis.origin).strip(chr(39))}{rest}.")
         if inference.found(line).any() or inference.estimate.draws is not None:
             notes.append(f"Intervals for {line.name} {_METHODS[inference.method(line)]}.")
     if inference.n_found:

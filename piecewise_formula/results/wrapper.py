@@ -11,7 +11,9 @@ from ..host import pickling
 from ..host.build import written_formula
 from ..host.fit import HostFit
 from ..host.formula import read_code
-from ..host.lines import Line, find_lines
+from ..host.lines import Line
+from ..host.models import repeats
+from ..host.reading import find_lines
 from ..inference.bootstrap import collect
 from ..inference.estimate import TestResult
 from ..messages import check_alpha, check_count
@@ -161,10 +163,7 @@ class PiecewiseResults:
         True
         """
         fit = self._inference.fit
-        return (
-            fit.figure("bic")
-            + float(np.log(getattr(fit.model, "wnobs", len(fit.exog)))) * self._inference.n_found
-        )
+        return fit.figure("bic") + float(np.log(len(fit.exog) + repeats(fit.model))) * self._inference.n_found
 
     @property
     def strength(self) -> Any:
@@ -195,9 +194,7 @@ class PiecewiseResults:
                 sets, losses, criteria = searched.selection(one)
                 knots = [line.axis.labels(knots).tolist() for knots in sets]
                 index = pd.Index([len(knots) for knots in sets], name="n_knots")
-                frames[line.name] = pd.DataFrame(
-                    {"loss": losses, "criterion": criteria, "knots": knots}, index
-                )
+                frames[line.name] = pd.DataFrame({"loss": losses, "criterion": criteria, "knots": knots}, index)
         return pd.concat(frames, names=["term"]) if len(frames) > 1 else next(iter(frames.values()), None)
 
     def _stack(self, table: Callable[[Tables], pd.DataFrame], *options: Any) -> pd.DataFrame:
@@ -208,9 +205,7 @@ class PiecewiseResults:
 
     def _only_line(self, asker: str) -> Line:
         if len(self._lines) > 1:
-            raise ValueError(
-                f"{asker} is for one term; choose it first, as in res[{self._lines[0].name!r}].{asker}."
-            )
+            raise ValueError(f"{asker} is for one term; choose it first, as in res[{self._lines[0].name!r}].{asker}.")
         return self._lines[0]
 
     def segments(self, alpha: float = 0.05, given: Given = None, method: str | None = None) -> pd.DataFrame:
@@ -272,9 +267,7 @@ class PiecewiseResults:
         y = ... + ... * x  for 1 <= x < 30
         y = ... - ... * x  for 30 <= x <= 100
         """
-        return Equations(
-            text for line in self._lines for text in equations(Tables(self._inference, line, given=given))
-        )
+        return Equations(text for line in self._lines for text in equations(Tables(self._inference, line, given=given)))
 
     def effect(self, x: Any, alpha: float = 0.05, exp: bool = False, given: Given = None) -> pd.DataFrame:
         """The fit minus the previous segment's line extended: the effect in an interrupted time series.
@@ -300,9 +293,7 @@ class PiecewiseResults:
         """
         return Tables(self._inference, self._only_line("effect(...)"), alpha, given).effect(x, exp)
 
-    def percent_change(
-        self, alpha: float = 0.05, base: float | None = None, given: Given = None
-    ) -> pd.DataFrame:
+    def percent_change(self, alpha: float = 0.05, base: float | None = None, given: Given = None) -> pd.DataFrame:
         """Each segment's percent change per unit of x, ``100 * (exp(slope) - 1)``.
 
         It needs a log link or a response written as a log, and for dates a `unit`. For logit and Cox
@@ -324,12 +315,7 @@ class PiecewiseResults:
         return self._stack(lambda tables: tables.percent_change(base), alpha, given)
 
     def average_percent_change(
-        self,
-        start: Any = None,
-        end: Any = None,
-        alpha: float = 0.05,
-        base: float | None = None,
-        given: Given = None,
+        self, start: Any = None, end: Any = None, alpha: float = 0.05, base: float | None = None, given: Given = None
     ) -> Any:
         """The percent change of the mean slope, with each segment weighted by its length. Jumps do not count.
 
@@ -425,6 +411,8 @@ class PiecewiseResults:
         """
         check_count("n_resamples", n_resamples, 2, MAX_RESAMPLES)
         inference = self._unpenalised("bootstrap")
+        if repeats(self.results.model):
+            raise ValueError("bootstrap resamples rows, which freq_weights merges; repeat each row instead.")
         draws = collect(inference.resampler(np.random.default_rng(rng)), n_resamples)
         return self._with(_inference=inference.with_draws(draws))
 
@@ -484,6 +472,4 @@ class PiecewiseResults:
         searched = self._inference
         if not isinstance(searched, Searched) or not any(searched.found(line).any() for line in self._lines):
             raise ValueError("plot_profile needs estimated knots; use find_knots with find=1 or more.")
-        return draw_profiles(
-            [panel for line in self._lines for panel in profile_panels(searched, line, alpha)], ax
-        )
+        return draw_profiles([panel for line in self._lines for panel in profile_panels(searched, line, alpha)], ax)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Array, thin
 from .landscape import Landscape, LeastSquaresLandscape, with_knot
-from .polish import TOLERANCE, polish
+from .polish import ROUNDS, TOLERANCE, polish
 
 _NUDGES = np.array([-9, -6, -4, -3, -2, -1, 0, 1, 2, 3, 5, 8])
 
@@ -24,14 +24,19 @@ class Beam(NamedTuple):
 class Climber:
     """The moves of the search on one landscape.
 
-    It keeps `width` sets, and starts pairs from `seeds` places. A `rough` one leaves the last digits to another.
+    It keeps `width` sets, and starts pairs from `seeds` places. With few `rounds` of polish, it leaves
+    the last digits to another.
     """
 
     land: Landscape
     width: int
     seeds: int
-    rough: bool = False
+    rounds: int = ROUNDS
     _tried: set[bytes] = field(default_factory=set)
+
+    @property
+    def rough(self) -> bool:
+        return self.rounds < ROUNDS
 
     def _keys(self, sets: Array, move: bytes) -> list[bytes]:
         """Sets whose knots share the same gaps and values count as one."""
@@ -41,17 +46,12 @@ class Climber:
         return [move + one.tobytes() for one in sets]
 
     def _untried(self, sets: Array, move: bytes) -> list[int]:
-        fresh = {
-            key: i for i, key in reversed(list(enumerate(self._keys(sets, move)))) if key not in self._tried
-        }
+        fresh = {key: i for i, key in reversed(list(enumerate(self._keys(sets, move)))) if key not in self._tried}
         self._tried.update(fresh)
         return sorted(fresh.values())
 
     def best(self, *beams: Beam, most: int | None = None) -> Beam:
-        sets, losses = (
-            np.vstack([beam.sets for beam in beams]),
-            np.concatenate([beam.losses for beam in beams]),
-        )
+        sets, losses = (np.vstack([beam.sets for beam in beams]), np.concatenate([beam.losses for beam in beams]))
         order = np.argsort(losses, kind="stable")[: np.isfinite(losses).sum()]
         firsts = dict(zip(self._keys(sets[order[::-1]], b""), order[::-1], strict=True))
         kept = np.array(sorted(firsts.values(), key=losses.__getitem__)[: most or self.width], int)
@@ -64,7 +64,7 @@ class Climber:
             sets = sets[losses <= to_beat * (1 + 12 / len(self.land.bend.order))]
         sets = sets[self._untried(sets, b"polish")[: self.width]]
         return (
-            self.best(Beam(*polish(self.land, sets, to_beat, rounds=3 if self.rough else 15)))
+            self.best(Beam(*polish(self.land, sets, to_beat, rounds=self.rounds)))
             if len(sets)
             else Beam(sets, np.empty(0))
         )
@@ -92,9 +92,7 @@ class Climber:
         """Pairs that help only together: one knot on each seed, and the other at its best."""
         bases = bases[self._untried(bases, b"two")] if self.seeds else bases[:0]
         return (
-            self._paired(np.vstack([with_knot(base[None], self._seeds(base)) for base in bases]))
-            if len(bases)
-            else []
+            self._paired(np.vstack([with_knot(base[None], self._seeds(base)) for base in bases])) if len(bases) else []
         )
 
     def _seeds(self, base: Array) -> Array:
@@ -118,18 +116,14 @@ class Climber:
             return []
         near = (np.searchsorted(land.places, knots)[:, None] + _NUDGES).clip(0, len(land.places) - 1)
         pairs = itertools.pairwise(movable)
-        return self._paired(
-            np.vstack([with_knot(np.delete(knots, p)[None], land.places[near[p[0]]]) for p in pairs])
-        )
+        return self._paired(np.vstack([with_knot(np.delete(knots, p)[None], land.places[near[p[0]]]) for p in pairs]))
 
     def without(self, sets: Array, count: int) -> Array:
         """The sets less `count` of their searched knots: any, or neighbours if there are many."""
         fewer = []
         for one in sets:
             movable = np.flatnonzero(self.land.bend.movable(one))
-            drops = [
-                d for d in itertools.combinations(movable, count) if len(movable) <= 5 or d[-1] - d[0] < count
-            ]
+            drops = [d for d in itertools.combinations(movable, count) if len(movable) <= 5 or d[-1] - d[0] < count]
             fewer += [np.delete(one, drop) for drop in drops]
         return np.array(fewer).reshape(len(fewer), max(sets.shape[1] - count, 0))
 
@@ -150,11 +144,16 @@ class Climber:
             found = [self.add_one(bases[self._untried(bases, b"one")], 2)]
             found += self.add_two(self.without(beam.sets[:1], 2)) + self.nudge(beam.sets[0])
             before, beam = beam.losses[0], self.best(beam, self.polished(*found, to_beat=beam.losses[0]))
-            if beam.losses[0] >= before - abs(before) * (
-                0.5 / len(self.land.bend.order) if self.rough else TOLERANCE
-            ):
+            if beam.losses[0] >= before - abs(before) * (0.5 / len(self.land.bend.order) if self.rough else TOLERANCE):
                 break
         return beam
+
+
+def overfitted(beams: list[Beam], dispersion: float, n_rows: float) -> bool:
+    """Whether BIC has long since passed its best count, so that one more knot deserves only a quick search."""
+    losses = np.array([beam.losses[0] for beam in beams])
+    criteria = losses + 3 * np.log(n_rows) * dispersion * np.arange(len(beams))
+    return len(beams) > 3 and criteria[-1] > criteria.min() + 10 * dispersion
 
 
 def dips(losses: Array, most: int) -> tuple[Array, Array]:

@@ -36,8 +36,9 @@ class Landscape:
 
     def __init__(self, problem: Problem, start: Fit | None) -> None:
         self.problem, self.bend, self.start = problem, problem.bends[0], start
-        self.values, self.grid = self.bend.room.values, problem.objective.grid
-        self._solved: dict[bytes, tuple[float, Array, Array] | None] = {}
+        self.values = self.bend.room.values
+        self.grid = int(np.clip(40_000 / len(self.bend.x), 30, problem.objective.grid))
+        self._fits: dict[bytes, Fit | None] = {}
 
     @cached_property
     def gaps(self) -> Gaps:
@@ -49,41 +50,33 @@ class Landscape:
         return np.union1d(self.gaps.low, self.gaps.high[-1:])
 
     def fit(self, knots: Array, extra: Array | None = None) -> Fit | None:
-        design = self.problem.design([knots])
-        fit = self.problem.objective.fit(design if extra is None else np.vstack([design, extra]), self.start)
-        if fit and fit.at_limit and extra is None and len(knots) and not self.bend.basis.jump:
+        bend, objective, design = self.bend, self.problem.objective, self.problem.design([knots])
+        fit = objective.fit(design if extra is None else np.vstack([design, extra]), self.start)
+        if fit and fit.at_limit and extra is None:
             # The slope grows without bound on the way to a separated place. The step columns show it early.
-            steps = (self.bend.x > self.bend.splits(knots)[:, None])[:, None] * self.bend.multipliers
-            return fit if self.fit(knots, steps.reshape(-1, steps.shape[-1])) else None
+            steps = (bend.x > bend.splits(knots)[:, None])[:, None] * bend.multipliers
+            wider = design if bend.basis.jump else np.vstack([design, *steps])
+            return fit if objective.fit(wider, self.start) and objective.fit(design) else None
         return fit
 
     def solve(self, sets: Array, extra: Array | None = None) -> Solved:
-        width = self.bend.width(sets.shape[1]) + (0 if extra is None else extra.shape[1])
-        solved = Solved(
-            np.full(len(sets), np.inf), np.zeros((len(sets), width)), np.zeros((len(sets), len(self.bend.x)))
-        )
-        for i in progress(np.flatnonzero(self.bend.room.allows(sets)), "Trying knots"):
+        n_rows, width = len(self.bend.x), self.bend.width(sets.shape[1]) + (0 if extra is None else extra.shape[1])
+        solved = Solved(np.full(len(sets), np.inf), np.zeros((len(sets), width)), np.zeros((len(sets), n_rows)))
+        for i in np.flatnonzero(self.bend.room.allows(sets)):
             key = sets[i].tobytes()
-            if extra is None and key in self._solved:
-                outcome = self._solved[key]
+            if extra is None and key in self._fits:
+                fit = self._fits[key]
             else:
                 fit = self.fit(sets[i], None if extra is None else extra[i])
-                outcome = fit and (
-                    fit.loss,
-                    fit.params[len(self.problem.fixed) :],
-                    fit.residual * fit.weights,
-                )
-                if extra is None and len(self._solved) * len(self.bend.x) < 1e7:
-                    self._solved[key] = outcome
-            if outcome:
-                solved.losses[i], solved.params[i], solved.scores[i] = outcome
+                if extra is None and len(self._fits) * n_rows < 3e6:
+                    self._fits[key] = fit
+            if fit:
+                solved.losses[i], solved.params[i] = fit.loss, fit.params[len(self.problem.fixed) :]
+                solved.scores[i] = fit.residual * fit.weights
         return solved
 
     def losses(self, sets: Array) -> Array:
-        size = max(1, 100_000 // (len(self.bend.x) * len(self.bend.multipliers)))
-        return np.concatenate(
-            [self.solve(sets[i : i + size]).losses for i in range(0, len(sets), size)] or [[]]
-        )
+        return np.array([self.solve(one[None]).losses[0] for one in progress(sets, "Trying knots")])
 
     def insertions(self, bases: Array, most: int | None = None) -> tuple[Array, Array]:
         """Each base's loss with one more knot, and its place, at up to `most` places along x."""
@@ -110,6 +103,10 @@ class LeastSquaresLandscape(Landscape):
             basis = replace(basis, flat=())  # x + hinge(x, linear=False)
         self.bend = replace(bend, basis=basis)
         self.values = distinct(bend.x)
+
+    @classmethod
+    def of(cls, problem: Problem, y: Array, weights: Array) -> "LeastSquaresLandscape":
+        return cls(Rows.of(problem.fixed, problem.bends[0], y, weights))
 
     @cached_property
     def problem(self) -> Problem:  # type: ignore[override]
@@ -142,10 +139,12 @@ class LeastSquaresLandscape(Landscape):
         params = np.linalg.solve(gram, (columns @ self.rows.residual)[..., None])[..., 0]
         residuals = self.rows.residual - (params[:, None] @ columns)[:, 0]
         return Solved(
-            np.where(self.bend.room.allows(sets), dot(residuals, residuals), np.inf),
-            params / norms,
-            residuals,
+            np.where(self.bend.room.allows(sets), dot(residuals, residuals), np.inf), params / norms, residuals
         )
+
+    def losses(self, sets: Array) -> Array:
+        size = max(1, 30_000 // self.bend.multipliers.size)
+        return np.concatenate([self.solve(sets[i : i + size]).losses for i in range(0, len(sets), size)])
 
     def project(self, bases: Array, extra: Array | None = None) -> tuple[Array, Array]:
         """An orthonormal span of each base's columns, and the residuals that it leaves."""
@@ -172,7 +171,5 @@ class LeastSquaresLandscape(Landscape):
         if self.scan is None:
             return super().insertions(bases, most)
         size = max(1, 15_000 // len(self.bend.x))
-        _, losses, places = zip(
-            *(self.scanned(bases[i : i + size]) for i in range(0, len(bases), size)), strict=True
-        )
+        _, losses, places = zip(*(self.scanned(bases[i : i + size]) for i in range(0, len(bases), size)), strict=True)
         return np.vstack(losses), np.vstack(places)

@@ -30,17 +30,17 @@ class Fit:
 
     def working(self) -> tuple[Array, Array]:
         """The response and weights of that least-squares problem, with no weight so small that its row overflows."""
-        weights = np.where(
-            self.weights > 0, np.maximum(self.weights, 1e-10 * self.weights.max() * self.at_limit), 0
-        )
+        weights = np.where(self.weights > 0, np.maximum(self.weights, 1e-10 * self.weights.max() * self.at_limit), 0)
         return self.predictor + self.residual * self.weights / np.where(weights > 0, weights, 1), weights
 
 
 class Objective(ABC):
     #: Whether the working least-squares problem has the loss's own curvature, as well as its gradient.
     faithful = True
-    #: How many places on a grid it is reasonable to try with a refit each.
-    grid = 60
+    #: The most places on a grid that are worth a refit each.
+    grid = 160
+    #: The observations that frequency weights add to the rows.
+    repeats = 0.0
 
     def fit(self, design: Array, start: Fit | None = None) -> Fit | None:
         """The best fit, or None if it does not converge or separates."""
@@ -69,7 +69,8 @@ class LeastSquares(Objective):
         residual = self.y - predictor
         return Fit(float(self.weights @ residual**2), params, mix.T @ mix, predictor, residual, self.weights)
 
-    fit_orthonormal = fit
+    def fit_orthonormal(self, span: Array, start: Fit | None) -> Fit:
+        return self.fit(span)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +101,7 @@ class Deviance(Objective):
     family: Any
     #: The least dispersion to assume: 1 for counts, 0 where it is free, None where it is exactly 1.
     least_dispersion: float | None
+    repeats: float = 0.0
 
     def fit_orthonormal(self, span: Array, start: Fit | None) -> Fit | None:
         return self._iterate(span, start) or (start and self._iterate(span, None))
@@ -121,9 +123,7 @@ class Deviance(Objective):
                 params = np.linalg.solve(gram, weighted @ (eta + residual))
                 size, at_limit = np.abs(eta).max(), information.min() < 1e-6 * information.max()
                 if step <= 1e-6 * size + 1e-14:
-                    fit = Fit(
-                        self._deviance(eta), params, np.linalg.inv(gram), eta, residual, weights, at_limit
-                    )
+                    fit = Fit(self._deviance(eta), params, np.linalg.inv(gram), eta, residual, weights, at_limit)
                     return fit if np.isfinite(fit.loss) else None
                 move = params @ span - eta
                 last, step = step, np.abs(move).max()
@@ -131,9 +131,7 @@ class Deviance(Objective):
                     break  # under separation the deviance settles, but the predictor never does
                 if step > 0.5 * last:  # not closing in, so make sure that the step is downhill
                     now = self._deviance(eta)
-                    move *= next(
-                        (t for t in 0.5 ** np.arange(12) if self._deviance(eta + t * move) <= now), 1
-                    )
+                    move *= next((t for t in 0.5 ** np.arange(12) if self._deviance(eta + t * move) <= now), 1)
                 eta = eta + move
         return None
 
@@ -142,9 +140,7 @@ class Deviance(Objective):
         return float(self.family.deviance(self.y, mu, var_weights=self.weights))
 
     def dispersion(self, fit: Fit, df: float) -> float:
-        return (
-            1.0 if self.least_dispersion is None else max(super().dispersion(fit, df), self.least_dispersion)
-        )
+        return 1.0 if self.least_dispersion is None else max(super().dispersion(fit, df), self.least_dispersion)
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,9 +155,13 @@ class CheckLoss(Objective):
         centred = self.y - span @ self.y @ span
         size = np.abs(centred).mean() or 1.0
         dual = scipy.optimize.linprog(
-            -centred / size, A_eq=span, b_eq=np.zeros(len(span)), bounds=(self.q - 1, self.q),
-            method="highs-ipm" if len(self.y) > 2000 else "highs-ds", options={"presolve": False},
-        )  # fmt: skip
+            -centred / size,
+            A_eq=span,
+            b_eq=np.zeros(len(span)),
+            bounds=(self.q - 1, self.q),
+            method="highs-ipm" if len(self.y) > 2000 else "highs-ds",
+            options={"presolve": False},
+        )
         if not dual.success:
             return None
         params = span @ self.y - size * dual.eqlin.marginals
@@ -186,7 +186,7 @@ class Likelihood(Objective):
 
     maximise: Callable[[Array, Fit | None], Fit | None]
     faithful = False
-    grid = 30
+    grid = 40
 
     def fit_orthonormal(self, span: Array, start: Fit | None) -> Fit | None:
         return self.maximise(span, start)

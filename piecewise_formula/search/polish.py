@@ -10,10 +10,11 @@ from ..arrays import Array, dot
 from .landscape import Landscape, Solved
 
 TOLERANCE = 1e-10
+ROUNDS = 15
 
 
 def polish(
-    land: Landscape, sets: Array, to_beat: float | None = None, held: Array | None = None, rounds: int = 15
+    land: Landscape, sets: Array, to_beat: float | None = None, held: Array | None = None, rounds: int = ROUNDS
 ) -> tuple[Array, Array]:
     """The improved sets and their losses. In each set, the knot at its place in `held` stays.
 
@@ -54,14 +55,9 @@ def _trials(land: Landscape, sets: Array, solved: Solved, movable: Array) -> tup
         (least, most), (earliest, latest) = room.ranks(sets), room.slack(sets)
         pull_right[most > latest] = pull_left[least < earliest] = 0
     goes_right = pull_right >= pull_left
-    index = np.where(
-        goes_right, np.searchsorted(land.values, sets, "right"), np.searchsorted(land.values, sets)
-    )
+    index = np.where(goes_right, np.searchsorted(land.values, sets, "right"), np.searchsorted(land.values, sets))
     index = index.clip(1, len(land.values) - 1)
-    low, high = (
-        np.maximum(land.values[index - 1], room.limits[0]),
-        np.minimum(land.values[index], room.limits[1]),
-    )
+    low, high = (np.maximum(land.values[index - 1], room.limits[0]), np.minimum(land.values[index], room.limits[1]))
     free = movable & (((low < sets) & (sets < high)) | (np.maximum(pull_right, pull_left) > 0))
     derivatives = np.where(goes_right[..., None], rightward, leftward)
 
@@ -81,13 +77,7 @@ def _trials(land: Landscape, sets: Array, solved: Solved, movable: Array) -> tup
     reach = np.abs(np.where(step > 0, high, low) - sets)
     share = np.divide(reach, np.abs(step), out=np.ones_like(step), where=np.abs(step) > reach).min(axis=1)
     short = np.where(share < 1, share * (1 + 1e-9), 1)[:, None] * step
-    moves = np.stack(
-        [full, sets + 0.35 * step, np.clip(sets + step, low, high), np.clip(sets + short, low, high)]
-    )
-    settled = (
-        (share == 1) & (free == movable).all(axis=1) & (len(bend.multipliers) == 1) & (room.spots is None)
-    )
+    moves = np.stack([full, sets + 0.35 * step, np.clip(sets + step, low, high), np.clip(sets + short, low, high)])
+    settled = (share == 1) & (free == movable).all(axis=1) & (len(bend.multipliers) == 1) & (room.spots is None)
     moves = moves[:1] if settled.all() else moves
-    return np.sort(np.where((moves != sets) & movable, room.snap(moves), sets), axis=-1).reshape(
-        -1, n_knots
-    ), settled
+    return np.sort(np.where((moves != sets) & movable, room.snap(moves), sets), axis=-1).reshape(-1, n_knots), settled

@@ -47,9 +47,7 @@ class Bend:
         after = np.searchsorted(values, knots).clip(1, len(values) - 1)
         low, high = values[after - 1], values[after]
         nearest = np.where(knots - low < high - knots, low, high)
-        close = (
-            (np.abs(knots - nearest) < 1e-9 * (high - low)) & self.movable(knots) & (self.room.spots is None)
-        )
+        close = (np.abs(knots - nearest) < 1e-9 * (high - low)) & self.movable(knots) & (self.room.spots is None)
         return np.where(close, np.clip(nearest, *self.room.bounds), knots)
 
     def width(self, n_knots: int) -> int:

@@ -52,7 +52,7 @@ class Room:
         least, most = self.ranks(sets)
         fits = self._earliest(least) <= np.minimum(most, len(self.values) - self.size)
         fits[..., 1:] &= sets[..., 1:] > sets[..., :-1]
-        return fits.all(axis=-1)
+        return np.asarray(fits.all(axis=-1))
 
     @cached_property
     def limits(self) -> tuple[float, float]:
@@ -84,12 +84,12 @@ class Room:
             split = np.searchsorted(x, spots, self.closed).clip(1, len(x) - 1)
             return Gaps(spots, spots, split, self.ranks(spots)[0])
         low, high = self.limits
-        start, stop = max(np.searchsorted(x, low), 1), min(np.searchsorted(x, high, "right"), len(x) - 1)
+        start, stop = max(int(x.searchsorted(low)), 1), min(int(x.searchsorted(high, "right")), len(x) - 1)
         split = start + np.flatnonzero(x[start : stop + 1] > x[start - 1 : stop])
         whole = x is self.values  # then no rows are tied or merged
         rank = split if whole else np.searchsorted(self.values, x[split - 1], "right")
-        split, rank = (a[np.searchsorted(rank, self.size) : np.searchsorted(rank, len(self.values) - self.size, "right")]
-                       for a in (split, rank))  # fmt: skip
+        kept = slice(np.searchsorted(rank, self.size), np.searchsorted(rank, len(self.values) - self.size, "right"))
+        split, rank = split[kept], rank[kept]
         return Gaps(np.maximum(x[split - 1], low), np.minimum(x[split], high), split, rank)
 
     def blocked(self, sets: Array, rank: Array) -> Array:
@@ -103,15 +103,13 @@ class Room:
     def pack(self, given: Array, most: int) -> Array:
         """The given knots and as many more as fit, up to `most`, as far left as they can go."""
         knots = given
-        if (
-            len(self.values) >= 2 * max(self.size, 1.5)
-            and self.limits[0] <= self.limits[1]
-            or self.spots is not None
-        ):
-            gaps = self.gaps(self.values)
-            for _ in range(most):
-                free = np.flatnonzero(~self.blocked(knots[None], gaps.rank)[0])
-                if not len(free):
-                    break
-                knots = np.sort(np.append(knots, (gaps.low[free[0]] + gaps.high[free[0]]) / 2))
+        if len(self.values) < max(2 * self.size, 3) or self.limits[0] > self.limits[1]:
+            return knots
+        gaps = self.gaps(self.values)
+        places = (gaps.low + gaps.high) / 2
+        for _ in range(most):
+            free = np.flatnonzero(~self.blocked(knots[None], gaps.rank)[0] & ~np.isin(places, knots))
+            if not len(free):
+                break
+            knots = np.sort(np.append(knots, places[free[0]]))
         return knots

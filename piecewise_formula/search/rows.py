@@ -57,9 +57,7 @@ class Rows:
         """
         vectors = np.vstack([self.span, self.residual])
         starts = np.unique(np.append(0, np.searchsorted(self.bend.x, cuts)))
-        order, starts, loading, patterns = _by_pattern(
-            self.bend.multipliers, starts[starts < len(self.bend.x)]
-        )
+        order, starts, loading, patterns = _by_pattern(self.bend.multipliers, starts[starts < len(self.bend.x)])
         cell, x, root, merged = _two_rows_each(self.bend.x[order], loading[order], vectors[:, order], starts)
         gram = vectors @ vectors.T
         norms = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
@@ -110,9 +108,7 @@ def _by_pattern(multipliers: Array, starts: Array) -> tuple[Any, Array, Array, A
     return order, starts, loading, patterns[:, order[starts]]
 
 
-def _two_rows_each(
-    x: Array, loading: Array, vectors: Array, starts: Array
-) -> tuple[Array, Array, Array, Array]:
+def _two_rows_each(x: Array, loading: Array, vectors: Array, starts: Array) -> tuple[Array, Array, Array, Array]:
     """In order of x, the new rows' cells, x values, loadings and vectors. A cell with one x value gets one row."""
 
     def total(values: Array) -> Array:

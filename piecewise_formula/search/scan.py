@@ -50,9 +50,7 @@ class Scan:
         steps = np.diff(last[:2])
         unbroken = len(steps) and abs(steps[0]) == 1 and (np.diff(last) == steps[0]).all()
         stop = last[-1] + steps[0] if unbroken else 0
-        index = (
-            slice(last[0], stop if stop >= 0 else None, steps[0]) if unbroken else last
-        )  # slices do not copy
+        index = slice(last[0], stop if stop >= 0 else None, steps[0]) if unbroken else last  # slices do not copy
         self.sides.append((rows_in_order, np.abs(np.diff(x[rows_in_order])), index, where))
 
     def _sums(self, vectors: Array) -> tuple[Array, Array]:
@@ -100,9 +98,7 @@ def _with_jump(hh: Array, hs: Array, ss: Array, hinge: Array, step: Array) -> tu
     return np.where(determinant > 0, gain, 0), 0.0
 
 
-def _joined(
-    hh: Array, hs: Array, ss: Array, hinge: Array, step: Array, near: Array, far: Array
-) -> tuple[Array, Array]:
+def _joined(hh: Array, hs: Array, ss: Array, hinge: Array, step: Array, near: Array, far: Array) -> tuple[Array, Array]:
     """The best gain and its distance, between near and far."""
 
     def gain_at(distance: Array) -> Array:

@@ -60,9 +60,7 @@ def read(values: Any, name: str) -> Any:
         return pd.TimedeltaIndex(column)
     remedy = "pd.to_numeric or pd.to_datetime" if held != "boolean" else "a plain term, as it has two values"
     example = next((v for v in present[:10_000].tolist() if isinstance(v, str)), present.tolist()[0])
-    raise TypeError(
-        f"{name} must hold numbers, dates or durations, not {held} values like {example!r}; use {remedy}."
-    )
+    raise TypeError(f"{name} must hold numbers, dates or durations, not {held} values like {example!r}; use {remedy}.")
 
 
 @dataclass(frozen=True)
@@ -81,9 +79,7 @@ class Axis:
     def of(cls, column: Any, unit: str | None) -> "Axis":
         if isinstance(column, np.ndarray):
             if unit is not None:
-                raise ValueError(
-                    f"unit={unit!r} is for dates and durations, but x holds numbers; leave it out."
-                )
+                raise ValueError(f"unit={unit!r} is for dates and durations, but x holds numbers; leave it out.")
             return cls()
         reference = column.min() if isinstance(column, pd.DatetimeIndex) else pd.Timedelta(0)
         short = column.unit == "ns" and max(column.max() - reference, reference - column.min()).days < 100
@@ -117,20 +113,14 @@ class Axis:
         if self.is_time and column.dtype.kind in "OU" and any(isinstance(v, str) for v in column):
             column = pd.Series([self._parse(v, name) for v in column.tolist()], dtype=object)
         elif not self.is_time and column.dtype.kind == "U":
-            raise TypeError(
-                f"{name}={values!r} is text, but x holds numbers; write numbers, or make x a date."
-            )
+            raise TypeError(f"{name}={values!r} is text, but x holds numbers; write numbers, or make x a date.")
         column = read(column, name)
         wanted = pd.DatetimeIndex if self.is_date else pd.TimedeltaIndex if self.is_time else np.ndarray
         if not isinstance(column, wanted):
             if pd.isna(column).all():
                 return np.full(len(column), np.nan)
             like = (
-                "dates, like '2020-03-01'"
-                if self.is_date
-                else "durations, like '36h'"
-                if self.is_time
-                else "numbers"
+                "dates, like '2020-03-01'" if self.is_date else "durations, like '36h'" if self.is_time else "numbers"
             )
             raise TypeError(f"{name} holds {column[~pd.isna(column)][0]}, but this term needs {like}.")
         if not self.is_time:
@@ -188,7 +178,5 @@ class Axis:
         if times.tz is None:
             return times if zone is None else times.tz_localize(zone)
         if zone is None:
-            raise ValueError(
-                f"{name} has the time zone {times.tz}, but x has none; give both a zone, or neither."
-            )
+            raise ValueError(f"{name} has the time zone {times.tz}, but x has none; give both a zone, or neither.")
         return times.tz_convert(zone)

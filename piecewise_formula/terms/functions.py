@@ -4,7 +4,8 @@ import inspect
 from typing import Any
 
 from ..arrays import Array
-from .term import Options, Term
+from .options import Options
+from .term import Term
 
 
 def hinge(

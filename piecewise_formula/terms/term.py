@@ -1,6 +1,5 @@
-"""A term's arguments, and the state that it learns from the training data."""
+"""The state that a term learns from the training data."""
 
-import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,65 +8,13 @@ import numpy as np
 
 from ..arrays import Array, distinct
 from ..basis import Basis
-from ..messages import check_choice, check_count
-from .axis import SECONDS_PER, Axis, as_column, read
-
-MAX_KNOTS = 1000
-MAX_FOUND = 30
-KNOTS_ARGUMENT = {"hinge": "knots", "segment": "at"}
+from .axis import Axis, as_column, read
+from .options import KNOTS_ARGUMENT, MAX_KNOTS, Options, flat_segments
 
 # statsmodels' pseudo-inverse loses a dimension at a condition number near 1e15, and its iterative
 # fits lose accuracy sooner. An offset is cured by `origin`; an extreme scale is refused.
 _WORST_CONDITION = 1e8
 _SMALLEST_SPAN, _LARGEST_SIZE = 1e-12, 1e14
-
-
-@dataclass(frozen=True)
-class Options:
-    """The arguments of one call of hinge or segment, other than x."""
-
-    kind: str
-    knots: Any
-    n_knots: Any
-    spacing: Any
-    find: Any
-    jump: Any
-    closed: Any
-    flat: Any
-    unit: Any
-    origin: Any
-    check: Any
-
-    @classmethod
-    def of(cls, kind: str, arguments: dict[str, Any]) -> "Options":
-        arguments = {name: value for name, value in arguments.items() if name != "x"}
-        for switch in arguments.keys() & {"jump", "linear", "check"}:
-            check_choice(switch, arguments[switch], [True, False])
-        if kind == "hinge":
-            arguments["flat"] = () if arguments.pop("linear") else "first"
-        return cls(kind, arguments.pop(KNOTS_ARGUMENT[kind]), **arguments)
-
-    def __post_init__(self) -> None:
-        name = KNOTS_ARGUMENT[self.kind]
-        if self.knots is None and self.n_knots is None and self.find is None:
-            raise ValueError(f"{self.kind} needs knots: give {name}=[...], n_knots=, or find= in find_knots.")
-        if self.n_knots is not None:
-            if self.knots is not None:
-                raise ValueError(
-                    f"{name}={self.knots!r} and n_knots={self.n_knots!r} conflict; give only one."
-                )
-            check_count("n_knots", self.n_knots, 0, MAX_KNOTS)
-        elif self.spacing != "even":
-            raise ValueError(
-                f"spacing={self.spacing!r} places knots for n_knots; give n_knots or leave it out."
-            )
-        if isinstance(self.find, str):
-            check_choice("find", self.find, ["auto"])
-        elif self.find is not None:
-            check_count("find", self.find, 0, MAX_FOUND)
-        check_choice("spacing", self.spacing, ["even", "quantile"])
-        check_choice("closed", self.closed, ["left", "right"])
-        check_choice("unit", self.unit, [None, *SECONDS_PER])
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +38,7 @@ class Term:
         x = _finite(axis.numbers(column, "x") if axis.is_time else column)
         low, high = np.fmin.reduce(x), np.fmax.reduce(x)
         knots = _place_knots(x, low, high, axis, options)
-        flat = _flat_segments(options, len(knots))
+        flat = flat_segments(options, len(knots))
         origin = _origin(low, high, axis, options)
         basis = Basis(options.kind, knots, flat, bool(options.jump), options.closed, origin, axis.scale)
         term = cls(basis, axis, _onto_knots(x, chunks[0], knots), bool(options.check))
@@ -140,9 +87,7 @@ class Term:
         if basis.flat:
             names = [{0: "first", -1: "last"}.get(s, s) for s in basis.flat]
             written.append(
-                "linear=False"
-                if basis.kind == "hinge"
-                else f"flat={names[0] if len(names) == 1 else names!r}"
+                "linear=False" if basis.kind == "hinge" else f"flat={names[0] if len(names) == 1 else names!r}"
             )
         if basis.jump:
             written.append("jump=True")
@@ -189,35 +134,9 @@ def _place_knots(x: Array, low: float, high: float, axis: Axis, options: Options
     knots = knots.round() if axis.is_time else knots
     repeated = knots[1:][np.diff(knots) == 0]
     if len(repeated):
-        remedy = (
-            "list each once" if options.n_knots is None else "x has many ties, so use fewer or even knots"
-        )
+        remedy = "list each once" if options.n_knots is None else "x has many ties, so use fewer or even knots"
         raise ValueError(f"The knot {axis.code(repeated[0])} is repeated; {remedy}.")
     return knots
-
-
-def _flat_segments(options: Options, n_given: int) -> tuple[int, ...]:
-    wanted = options.flat if isinstance(options.flat, list | tuple | range | np.ndarray) else [options.flat]
-    last = None if options.find == "auto" else n_given + (options.find or 0)
-    flat = set()
-    for one in wanted:
-        if isinstance(one, str) and one in ("first", "last"):
-            flat.add(0 if one == "first" else -1)
-        elif isinstance(one, numbers.Integral) and not isinstance(one, bool) and last is not None:
-            check_count("flat", one, -last - 1, last)
-            flat.add(-1 if one in (last, -1) else int(one) % (last + 1))
-        elif one is not None:
-            remedy = (
-                "'first' or 'last'" if last is None else "'first', 'last', a segment's position, or a list"
-            )
-            raise ValueError(f"flat={options.flat!r} is not valid here; use {remedy}.")
-    if last and not options.jump:
-        level = sorted({s % (last + 1) for s in flat})
-        if len(level) > last or (options.find and (np.diff(level) == 1).any()):
-            raise ValueError(
-                f"flat={options.flat!r} leaves no change of slope at a knot; free a segment, or add jump=True."
-            )
-    return tuple(sorted(flat, key=lambda s: (s < 0, s)))
 
 
 def _too_far(low: float, high: float, scale: float) -> bool:
@@ -238,7 +157,6 @@ def _origin(low: float, high: float, axis: Axis, options: Options) -> float:
         remedy = "choose another unit=" if axis.is_time else "rescale x, as in I(x / 1e9), or pass real dates"
         raise ValueError(
             f"x spans {span:.3g} and lies up to {size:.3g} from its origin, which is beyond what statsmodels "
-            f"can solve; {remedy}"
-            + (", or move origin= near the data." if options.origin is not None else ".")
+            f"can solve; {remedy}" + (", or move origin= near the data." if options.origin is not None else ".")
         )
     return float(origin)

@@ -73,9 +73,7 @@ def searched(data, count):
 
 def smoothed(data):
     formula = "y ~ hinge(x, n_knots=50, check=False)"
-    calls = {
-        f"{name}, 50 knots": lambda name=name: smooth(formula, data, name) for name in ("ridge", "lasso")
-    }
+    calls = {f"{name}, 50 knots": lambda name=name: smooth(formula, data, name) for name in ("ridge", "lasso")}
     return {"unpenalised, 50 knots": lambda: smf.ols(formula, data).fit()} | calls
 
 

@@ -44,10 +44,7 @@ LINES = {
     "100 rows": (line_with(lambda rng: rng.normal(size=100)), {}),
     "100 rows, AR(1) 0.5, HAC": (line_with(lambda rng: autocorrelated(rng, 100, 0.5)), HAC),
     "100 rows, AR(1) 0.8, HAC": (line_with(lambda rng: autocorrelated(rng, 100, 0.8)), HAC),
-    "100 rows, 20 clusters": (
-        line_with(lambda rng: rng.normal(size=20).repeat(5) + rng.normal(size=100)),
-        CLUSTERS,
-    ),
+    "100 rows, 20 clusters": (line_with(lambda rng: rng.normal(size=20).repeat(5) + rng.normal(size=100)), CLUSTERS),
     "100 overdispersed counts": (line_with(lambda rng: rng.poisson(30 * rng.gamma(5, 0.2, 100))), POISSON),
 }
 BENDS = [(30, 0.1, [0.5]), (100, 0.1, [0.3, 0.7]), (200, 0.1, [0.25, 0.5, 0.75])]
@@ -71,9 +68,7 @@ def covered(name, ends, knots):
 
 def our_intervals(data, count):
     res = find_knots(f"y ~ hinge(x, find={count})" + " + z" * ("z" in data), data)
-    return np.r_[
-        res.knot_table()[["knot_lower", "knot_upper"]], res.segments()[["slope_lower", "slope_upper"]]
-    ]
+    return np.r_[res.knot_table()[["knot_lower", "knot_upper"]], res.segments()[["slope_lower", "slope_upper"]]]
 
 
 def coverage(runs, r_runs):
@@ -100,8 +95,7 @@ def size(runs, r_runs):
 def selection(runs, r_runs):
     designs = {f"no knot, {name}": (0, *design) for name, design in LINES.items()}
     designs |= {
-        f"{len(b[2])} knots, {b[0]} rows": (len(b[2]), lambda rng, b=b: broken_line(rng, *b), {})
-        for b in BENDS
+        f"{len(b[2])} knots, {b[0]} rows": (len(b[2]), lambda rng, b=b: broken_line(rng, *b), {}) for b in BENDS
     }
     rows = []
     for name, (count, make, options) in designs.items():
