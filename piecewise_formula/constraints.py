@@ -34,8 +34,6 @@ def _for_term(name: str, value: Any, probed: Probed, probe: Probe) -> Any:
 
 def bend_for(probed: Probed, probe: Probe, min_size: Any, bounds: Any, candidates: Any) -> Bend:
     basis, axis, x = probe.term.basis, probe.term.axis, probed.x(probe)
-    if not len(x):
-        raise ValueError("Every row has a missing value; check the columns that the formula uses.")
     bend = Bend.of(x, probed.multipliers(probe), basis, Room(x, 1, closed=basis.closed), row_weights(probed.model))
     values = bend.room.values
     if isinstance(min_size, numbers.Real) and 0 < float(min_size) < 1:

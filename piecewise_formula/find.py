@@ -136,4 +136,6 @@ def _fit(model: Any, outcome: Search) -> Any:
         assert fit is not None
         params = np.linalg.lstsq(model.exog, fit.predictor, rcond=None)[0]
         options.setdefault("start_params", params if fit.nuisance is None else np.append(params, fit.nuisance))
+        if fit.nuisance is not None and (fit.nuisance > 1e-3).all():  # unlike BFGS, it does not mind the units
+            options.setdefault("method", "newton")
     return model.fit(**options)

@@ -95,6 +95,16 @@ def test_frequency_weights_stand_for_repeated_rows():
     assert merged.test_linearity().statistic == pytest.approx(repeated.test_linearity().statistic, rel=0.02)
 
 
+@pytest.mark.parametrize("name", ["logit", "negativebinomial"])
+def test_the_units_of_x_do_not_matter(name):
+    response, model, *_ = MODELS[name]
+    plain, scaled = (
+        find_knots(f"{response} ~ hinge(x, find=1)", DF.assign(x=DF.x * unit), model).knot_table(method="wald")
+        for unit in (1, 1e6)
+    )
+    assert_allclose(scaled[["knot", "knot_se"]] / 1e6, plain[["knot", "knot_se"]], rtol=1e-3)
+
+
 def test_complete_separation_is_refused():
     with pytest.raises(ValueError, match="separat"):
         find_knots("y ~ hinge(x, find=1)", {"x": np.arange(20), "y": np.arange(20) // 10}, smf.logit)

@@ -116,6 +116,7 @@ def test_regularised_fits_have_slopes_and_no_errors(fit):
         (lambda: smf.ols("y ~ hinge(x, 30) + I(x**2)", DF).fit(), "no segment slopes"),
         (lambda: smf.ols("y ~ hinge(x, 30) * x", DF).fit(), "no segment slopes"),
         (lambda: smf.ols("y ~ center(hinge(x, 30))", DF).fit(), "no segment slopes"),
+        (lambda: smf.quantreg("y ~ hinge(I(x * 1e6), 3e7)", DF).fit(), "rescale"),
         (lambda: smf.ols("y ~ hinge(x, 30) + I(z * 1e18)", DF).fit(), "rescale"),
     ],
 )

@@ -34,6 +34,7 @@ def test_small_inputs_reach_the_enumerated_optimum(seed):
 
 @pytest.mark.parametrize("knots", [[0.371], [0.2, 0.65], [0.15, 0.5, 0.52], list(np.arange(1, 11) / 11)])
 @pytest.mark.parametrize("n", [120, 5000])
+@pytest.mark.filterwarnings("ignore:.*min_size")
 def test_exact_data_give_exact_knots(n, knots):
     res = find_knots(f"y ~ hinge(x, find={len(knots)})", broken_line(np.random.default_rng(0), n, 0, knots))
     assert_allclose(res.knots, knots, atol=1e-7)
@@ -223,6 +224,7 @@ def test_find_needs_find_knots(df):
         ("I(0 * x)", 2, {}, "do not identify"),
         ("I(0 * x + 7)", 1, {}, "do not identify"),
         ("right", 2, {}, "do not identify"),
+        ("I(z + 40 * (x == 100))", 1, {}, "outlier"),
         ("y", 1, {"bounds": (40, 60)}, "bounds"),
         ("y", 1, {"min_size": 0.4}, "min_size=80"),
         ("y", 1, {"min_size": 0.4, "candidates": "observed"}, "min_size=80"),

@@ -125,10 +125,12 @@ class HostFit:
             used = used - used[0]
         unseen = null_space(used.T)
         rank = getattr(self.model, "rank", None)
-        if rank is not None and self.name != "QuantReg" and rank < len(params) - len(unseen):
+        if self.name == "QuantReg":  # it inverts X'X, and so runs out of digits twice as soon
+            rank = np.linalg.matrix_rank(used.T @ used, tol=1e-15 * np.linalg.norm(used, 2) ** 2)
+        if rank is not None and rank < len(params) - len(unseen):
             raise ValueError(
                 "The columns differ so much in size that statsmodels has dropped one, and the fit is wrong; "
-                "rescale the largest or smallest variable and fit again."
+                "rescale the largest or smallest variable, or give the term an origin=, and fit again."
             )
         return Estimate(params, cov, df, unseen)
 
@@ -193,7 +195,7 @@ class HostFit:
             end = self.first + self.exog.shape[1]
             options["start_params"] = np.insert(np.asarray(self.results.params), end, np.zeros(len(columns)))
             if not iterate:
-                options.update({"maxiter": 1, "method": "IRLS"} if self.name == "GLM" else {"maxiter": 0})
+                options.update(maxiter=int(self.name == "GLM"), method="IRLS" if self.name == "GLM" else "newton")
         with warnings.catch_warnings():
             if not iterate:
                 warnings.simplefilter("ignore")

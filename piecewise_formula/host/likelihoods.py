@@ -68,14 +68,6 @@ def _maximise(model: Any, span: Array, start: Fit | None) -> Fit | None:
     return Fit(-2 * llf, params, cov * size**2, params @ span, scores / weights, weights, limit, nuisance)
 
 
-def _settled(model: Any, params: Array, information: Array) -> Array:
-    """The covariance, or NaN where another Newton step would still move the fit, as under separation."""
-    width = model.exog.shape[1]
-    cov = np.linalg.inv(information[:width, :width])
-    moving = np.abs(model.exog @ cov @ model.score(params)[:width]).max(initial=0) > 0.05
-    return cov * np.nan if moving or np.abs(cov).max(initial=0) > 1e8 else cov
-
-
 def _negative_binomial(model: Any, params: Array | None, alpha: Any) -> tuple[Any, ...]:
     width = model.exog.shape[1]
     start = None if params is None else np.append(params, np.maximum(alpha, 0.01))
@@ -83,15 +75,26 @@ def _negative_binomial(model: Any, params: Array | None, alpha: Any) -> tuple[An
     mean, alpha = fit.predict(), fit.params[width:]
     spread = 1 + (alpha if len(alpha) else 1) * (1 if model.loglike_method == "nb1" else mean)
     weights = mean / spread
-    cov = _settled(model, fit.params, (model.exog.T * weights) @ model.exog)
+    cov = np.linalg.inv((model.exog.T * weights) @ model.exog)
+    if np.abs(model.exog @ cov @ model.score(fit.params)[:width]).max() > 0.05:
+        raise np.linalg.LinAlgError("the fit is still moving, as it does under separation")
     return fit.llf, fit.params[:width], cov, (model.endog - mean) / spread, weights, alpha
 
 
 def _cox(model: Any, params: Array | None, _: Any) -> tuple[Any, ...]:
-    fit = model.fit(start_params=params, maxiter=20, tol=1e-6)
-    residual = np.nan_to_num(fit.martingale_residuals)
-    cov = _settled(model, fit.params, np.linalg.inv(fit.cov_params()))
-    return model.loglike(fit.params), fit.params, cov, residual, model.status - residual, None
+    """Newton's method on the model's own derivatives. They are slow, and its `fit` takes twice as many."""
+    from statsmodels.duration.hazard_regression import PHRegResults
+
+    params = np.zeros(model.exog.shape[1]) if params is None else params
+    for _ in range(20):
+        cov = np.linalg.inv(-model.hessian(params))
+        step = cov @ model.score(params)
+        move = np.ptp(model.exog @ step)
+        params = params + step / max(1, move / 5)
+        if move < 0.01:
+            residual = np.nan_to_num(PHRegResults(model, params, cov).martingale_residuals)
+            return model.loglike(params), params, cov, residual, model.status - residual, None
+    raise np.linalg.LinAlgError("the likelihood rises without end")
 
 
 def _mixed(model: Any, _: Array | None, variances: Any) -> tuple[Any, ...]:

@@ -72,6 +72,7 @@ class Probed:
             cause = error.__cause__  # the engine's own message would show the stand-in
             if isinstance(cause, ValueError | TypeError) and any(p.options is None for p in probes.values()):
                 raise cause from None
+            vars(error).update(origin=None)
             raise
         design = read_design(model)
         searched = [probe.factor_in(design) for probe in probes.values()]

@@ -31,11 +31,12 @@ def least_squares_model(
     description = patsy.ModelDesc.from_formula(formula)
     codes = {factor.code for term in description.lhs_termlist + description.rhs_termlist for factor in term.factors}
     in_calls = set(re.findall(r"\w+", " ".join(code for code in codes if not code.isidentifier())))
-    bare = {name: data[name] for name in codes - in_calls if name in data}
-    arrays = {name: column.to_numpy() for name, column in bare.items() if getattr(column, "dtype", "") in (float, int)}
+    arrays = {name: _quick(data[name]) for name in codes - in_calls if name in data}
     missing = _Missing(arguments.get("weights"))
     y, x = patsy.dmatrices(description, ChainMap(arrays, data), patsy.EvalEnvironment([scope]), missing)
-    if y.shape[1] != 1 or not len(y) or len(y) + len(missing.rows) != len(data) or not np.isfinite(x).all():
+    if not len(y):
+        raise ValueError("Every row has a missing value; check the columns that the formula uses.")
+    if y.shape[1] != 1 or len(y) + len(missing.rows) != len(data) or not np.isfinite(x).all():
         return None
     options = {} if missing.weights is None else {"weights": missing.weights}
     if draft:
@@ -48,6 +49,13 @@ def least_squares_model(
     vars(model.data).update({spec: x.design_info}, formula=formula, frame=data, missing_row_idx=missing.rows.tolist())
     model.formula = formula
     return model
+
+
+def _quick(column: Any) -> Any:
+    """The column in the form that patsy reads fastest."""
+    if getattr(column, "dtype", "") in (float, int):
+        return column.to_numpy()
+    return pd.Categorical(column.to_numpy(object)) if pd.api.types.infer_dtype(column) == "string" else column
 
 
 class _Missing(patsy.NAAction):

@@ -16,8 +16,6 @@ from .estimate import critical, two_sided
 _SIMULATIONS = 1000
 _FAR = 200  # a likelihood ratio that no polish of the other knots brings near a cut-off
 _FROM_NEIGHBOUR = 0.4  # fitted to simulations with two knots, whose intervals cover 93-94% without it
-# Beyond this many rows a GLM's deviance is so nearly quadratic that its working least squares stand in.
-_MOST_REFITTED = 20_000
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class Profile:
             if self.n_rows > len(self.bend.room.values):  # tied rows have no order that a simulation could rely on
                 rows = rows.compress(self.bend.room.values)
             self.working = LeastSquaresLandscape(rows.zoom(60, knots))
-            if isinstance(objective, LeastSquares) or self.n_rows > _MOST_REFITTED:
+            if isinstance(objective, LeastSquares) or problem.nearly_quadratic:
                 self.land = self.working
         self.least = self.land.losses(knots[None])[0]
         positions = np.flatnonzero(self.bend.movable(knots)).tolist()

@@ -65,14 +65,10 @@ def _gains_little(searched: Searched, beams: list[Beam]) -> bool:
 
 def _warn_of_limits(line: Line, one: Placed) -> None:
     room, knots = one.bend.room, one.knots
-    if room.spots is None:
-        earliest, latest = room.slack(knots)
-        (least, most), on_bound = room.ranks(knots), np.isin(knots, room.bounds)
-        cramped = (least < earliest) | (most > latest)
-    else:
-        runs = np.diff(np.r_[0, room.ranks(knots)[0], len(room.values)])
-        cramped = np.minimum(runs[:-1], runs[1:]) <= room.size
-        on_bound = np.isin(knots, room.usable_spots[[0, -1]]) & ~cramped
+    (earliest, latest), (least, most) = room.slack(knots), room.ranks(knots)
+    first, last = np.append(0, earliest[:-1]) + room.size, np.append(latest[1:], len(room.values)) - room.size
+    cramped = (least <= first) | (most >= last)
+    on_bound = np.isin(knots, room.bounds if room.spots is None else room.usable_spots[[0, -1]]) & ~cramped
     for j in np.flatnonzero((on_bound | cramped) & one.bend.movable(knots))[:1]:
         limit = "the edge of its bounds or candidates" if on_bound[j] else f"the limit that min_size={room.size} sets"
         warn(

@@ -34,6 +34,8 @@ def _by_refits(problem: Problem, count: int, every: bool) -> list[Beam]:
     land = Landscape(problem, fit)
     beams = [Beam(bend.basis.knots[None], np.array([fit.loss]))]
     climber = Climber(land, 3, 0)
+    trusted = problem.nearly_quadratic
+    land.grid = 10 if trusted else land.grid
     for level in range(1, count + 1):
         found = [climber.add_one(beams[-1].sets[: 1 if level > 2 else 2], 3)]
         land.grid = min(land.grid, 50)  # the finest grid is for the first knot
@@ -44,8 +46,10 @@ def _by_refits(problem: Problem, count: int, every: bool) -> list[Beam]:
             fit = (land.fit(leader[0]) if len(leader) else None) or fit
             land.start = land.start if fit.at_limit else fit
             if not idle:
-                sets = least_squares(LeastSquaresLandscape.of(problem, *fit.working()), level)[-1].sets[:6]
-                found += [Beam(sets, land.losses(sets)), *(_nearby(land, one) for one in leader)]
+                sets = least_squares(LeastSquaresLandscape.of(problem, *fit.working()), level)[-1].sets[
+                    : 3 if trusted else 6
+                ]
+                found += [Beam(sets, land.losses(sets)), *(_nearby(land, one) for one in leader if not trusted)]
             found.append(climber.polished(*found))
             beam = climber.best(*found)
             if level > 1 and (every or level == count) and not idle:

@@ -86,6 +86,11 @@ class Problem:
     bends: Sequence[Bend]
     objective: Objective
 
+    @property
+    def nearly_quadratic(self) -> bool:
+        """Whether there are so many rows that a GLM's working least squares can stand in for it, near a fit."""
+        return self.objective.faithful and self.fixed.shape[1] > 20_000
+
     def design(self, knots: Sequence[Array]) -> Array:
         return np.vstack([self.fixed, *(bend.columns(k) for bend, k in zip(self.bends, knots, strict=True))])
 
