@@ -5,6 +5,7 @@ On small data those take longer than a search. The model that comes out is the s
 
 import re
 from collections import ChainMap
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -28,12 +29,11 @@ def least_squares_model(
     """The model, or None for bad data, about which from_formula has the words. A `draft` has no labels."""
     import statsmodels
 
-    description = patsy.ModelDesc.from_formula(formula)
-    codes = {factor.code for term in description.lhs_termlist + description.rhs_termlist for factor in term.factors}
-    in_calls = set(re.findall(r"\w+", " ".join(code for code in codes if not code.isidentifier())))
-    arrays = {name: _quick(data[name]) for name in codes - in_calls if name in data}
+    description, bare, in_calls = _parse(formula)
+    columns = {name: data[name] if name in in_calls else _quick(data[name]) for name in bare | in_calls if name in data}
     missing = _Missing(arguments.get("weights"))
-    y, x = patsy.dmatrices(description, ChainMap(arrays, data), patsy.EvalEnvironment([scope]), missing)
+    source = ChainMap(columns, data) if "Q" in in_calls else columns
+    y, x = patsy.dmatrices(description, source, patsy.EvalEnvironment([scope]), missing)
     if not len(y):
         raise ValueError("Every row has a missing value; check the columns that the formula uses.")
     if y.shape[1] != 1 or len(y) + len(missing.rows) != len(data) or not np.isfinite(x).all():
@@ -43,12 +43,23 @@ def least_squares_model(
         model = function.__self__(np.asarray(y), np.asarray(x), hasconst=False, **options)
     else:
         index = data.index.delete(missing.rows) if len(missing.rows) else data.index
-        endog, exog = (pd.DataFrame(np.asarray(m), index, m.design_info.column_names, copy=False) for m in (y, x))
+        endog, exog = (
+            pd.DataFrame(np.asfortranarray(m), index, m.design_info.column_names, copy=False) for m in (y, x)
+        )
         model = function.__self__(endog, exog, **options)
     spec = "design_info" if statsmodels.__version__.startswith("0.14") else "model_spec"
     vars(model.data).update({spec: x.design_info}, formula=formula, frame=data, missing_row_idx=missing.rows.tolist())
     model.formula = formula
     return model
+
+
+@lru_cache(maxsize=64)
+def _parse(formula: str) -> tuple[Any, set[str], set[str]]:
+    """The formula's description, the names that are factors, and the words in its other factors."""
+    description = patsy.ModelDesc.from_formula(formula)
+    codes = {factor.code for term in description.lhs_termlist + description.rhs_termlist for factor in term.factors}
+    bare = set(filter(str.isidentifier, codes))
+    return description, bare, set(re.findall(r"\w+", " ".join(codes - bare)))
 
 
 def _quick(column: Any) -> Any:

@@ -113,11 +113,15 @@ def _joined(hh: Array, hs: Array, ss: Array, hinge: Array, step: Array, near: Ar
 
 
 def _running(values: Array, widths: Array) -> tuple[Array, Array]:
-    """Up to each row: the sum of the values, and their sum weighted by distance from that row."""
-    step = np.cumsum(values, axis=-1)
-    hinge = np.zeros_like(step)
-    np.cumsum(step[..., :-1] * widths, axis=-1, out=hinge[..., 1:])
-    return step, hinge
+    """Up to each row: the sum of the values, and their sum weighted by distance from that row.
+
+    The values are overwritten.
+    """
+    step = values.cumsum(axis=-1, out=values)
+    hinge = np.empty_like(step)
+    hinge[..., 0] = 0
+    np.multiply(step[..., :-1], widths, out=hinge[..., 1:])
+    return step, hinge.cumsum(axis=-1, out=hinge)
 
 
 def scan_for(rows: Rows, gaps: Gaps, flat: tuple[int, ...], level: bool) -> Scan | None:
