@@ -89,19 +89,33 @@ class Climber:
         return [Beam(np.sort(sets, axis=1), losses[kept, gap[kept]])]
 
     def add_two(self, bases: Array) -> list[Beam]:
-        """Pairs that help only together: one knot on each seed, and the other at its best."""
-        bases = bases[self._untried(bases, b"two")] if self.seeds else bases[:0]
-        return (
-            self._paired(np.vstack([with_knot(base[None], self._seeds(base)) for base in bases])) if len(bases) else []
-        )
+        """Pairs that help only together: one knot on each seed, and the other at its best.
 
-    def _seeds(self, base: Array) -> Array:
-        """An even grid, and if that skips much, the places where the line most wants to break."""
-        land, seeds = self.land, thin(self.land.places, self.seeds)
-        if len(land.places) <= 6 * self.seeds or not (isinstance(land, LeastSquaresLandscape) and land.scan):
-            return seeds
-        gap = dips(land.scanned(base[None], jump=True)[1], self.seeds)[1]
-        return np.union1d(seeds, land.gaps.low[(gap - land.bend.room.size // 2).clip(min=0)])
+        The seeds are an even grid and, if that skips any places, those where the line most wants to jump.
+        """
+        land, bases = self.land, bases[self._untried(bases, b"two") if self.seeds else []]
+        if not len(bases):
+            return []
+        grid = thin(land.places, self.seeds)
+        seeds = [grid] * len(bases)
+        if len(grid) < len(land.places) and isinstance(land, LeastSquaresLandscape) and land.scan:
+            base, gap = dips(land.scanned(bases, jump=True)[1], 8)
+            before = land.gaps.low[(gap[:, None] - land.bend.room.size // 2 + [0, 1]).clip(0, len(land.gaps.low) - 1)]
+            seeds = [np.union1d(grid, before[base == i]) for i in range(len(bases))]
+        return self._paired(np.vstack([with_knot(one[None], some) for one, some in zip(bases, seeds, strict=True)]))
+
+    def add_three(self, base: Array) -> list[Beam]:
+        """One knot on each seed, and two close ones that act as the best jump."""
+        land, room = self.land, self.land.bend.room
+        if not (isinstance(land, LeastSquaresLandscape) and land.scan) or land.bend.basis.jump:
+            return []
+        seeded = with_knot(base[None], thin(land.places, min(self.seeds, 30)))
+        losses = land.scanned(seeded, jump=True)[1]
+        kept = np.argsort(losses.min(axis=1))[: self.width // 2]
+        gap, margin = losses[kept].argmin(axis=1), (room.size - 1) // 2
+        pair = land.gaps.low.take(gap - margin, mode="clip"), land.gaps.high.take(gap + margin, mode="clip")
+        sets = np.sort(np.column_stack([seeded[kept], *pair]), axis=1)
+        return [Beam(sets, np.where(room.allows(sets), losses[kept, gap], np.inf))]
 
     def nudge(self, knots: Array) -> list[Beam]:
         """Shallow optima hide close by, where two neighbours must shift together."""
@@ -133,7 +147,9 @@ class Climber:
         if len(beams) != 2 or not self.land.scan:  # or else the pairs include these
             found.append(self.add_one(beams[-1].sets, self.width if len(beams) == 1 else 3))
         if len(beams) > 1:
-            found += self.add_two(beams[-2].sets[: max(1, self.width // 5)])
+            found += self.add_two(beams[-2].sets[: max(1, self.width // 6)])
+        if len(beams) > 2 and self.seeds and not self.rough:
+            found += self.add_three(beams[-3].sets[0])
         if not found:
             return self.add_one(beams[-1].sets[:0], 1)
         return self.best(*found) if len(beams) == 1 and self.land.scan else self.polished(*found)

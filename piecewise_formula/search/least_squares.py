@@ -54,8 +54,8 @@ def _effort(level: int, goal: int, exact: bool) -> tuple[int, int, int]:
     if goal > 3:
         return (20, 200, ROUNDS) if exact else (20, 60, 3)
     if exact and level == goal:
-        return 10, 200 if goal == 2 else 40, ROUNDS  # for two knots, every value is a seed
-    return 10, 40 if exact else 30, level - 1
+        return 10, 200 if goal == 2 else 30, ROUNDS  # for two knots, every value is a seed
+    return 10, 30 if goal == 3 else 24, level - 1
 
 
 def _one_knot(land: LeastSquaresLandscape) -> list[Beam]:
