@@ -6,7 +6,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
-from samples import autocorrelated, broken_line, rss
+from samples import autocorrelated, broken_line, kinked, rss
 from scipy import stats
 
 from piecewise_formula import PiecewiseWarning, find_knots
@@ -50,6 +50,32 @@ def test_profile_intervals_against_brute_force():
         limits += [fit.params[1:] + side * np.sqrt(left * variance / fit.scale) * fit.bse[1:] for side in (-1, 1)]
     want = np.transpose([np.min(limits, axis=0), np.max(limits, axis=0)])
     assert_allclose(res.segments()[["slope_lower", "slope_upper"]], want, atol=0.05 * np.ptp(want, axis=1).min())
+
+
+@pytest.mark.filterwarnings("ignore:.*(rank-deficient|twice)")
+@pytest.mark.parametrize("n", [200, 30_000])
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "hinge(x, find=1) * g + z",
+        "segment(x, find=1) * z",
+        "x + hinge(x, find=1)",
+        "x + hinge(x, find=1, linear=False)",
+        "hinge(x, [60], find=1)",
+        "hinge(x, find=1) + hinge(x, 60, linear=False)",
+        "0 + hinge(x, find=1)",
+        "hinge(x, find=1) + hinge(v, find=1)",
+        "segment(v, find=1, flat='first') + hinge(x, 30)",
+    ],
+)
+def test_where_knots_are_clear_profiles_agree_with_wald(n, terms):
+    data = kinked(n).assign(v=np.random.default_rng(1).uniform(-50, 50, n))
+    data["y"] += ("(v" in terms) * 2 * data.v.clip(0) - 2
+    res = find_knots(f"y ~ {terms}", data)
+    for table, name in [(res.segments, "slope"), (res.knot_table, "slope_change"), (res.knot_table, "knot")]:
+        profile, wald = (table(method=method)[[f"{name}_lower", f"{name}_upper"]] for method in ("profile", "wald"))
+        assert not ((profile - wald).abs() > 0.25 * np.ptp(wald.to_numpy(), axis=1)[:, None]).any(axis=None)
+        assert profile.isna().equals(wald.isna())
 
 
 def test_row_order_changes_no_interval_or_test(df):

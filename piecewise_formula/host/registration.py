@@ -86,9 +86,9 @@ def register_formulaic(prefix: str = "") -> None:
 
     Examples
     --------
-    >>> import formulaic
+    >>> import formulaic, pandas as pd
     >>> register_formulaic(prefix="pw_")
-    >>> formulaic.model_matrix("pw_hinge(x, 2)", {"x": [0, 1, 2, 3, 4]}).shape
+    >>> formulaic.model_matrix("pw_hinge(x, 2)", pd.DataFrame({"x": range(5)})).shape
     (5, 3)
     """
     from formulaic.transforms import TRANSFORMS

@@ -157,7 +157,9 @@ class Profile:
         inflation = np.array([trace.inflation for trace, *_ in self._fits])[:, None]
         values = np.array([contrasts @ params for _, _, params, _ in self._fits])
         variances = self.dispersion * np.array([dot(contrasts @ cov, contrasts) for *_, cov in self._fits])
-        with np.errstate(divide="ignore", invalid="ignore"):  # fits outside the cut-off, and flat slopes
-            margin = np.sqrt((inflation * critical(alpha, self.df) ** 2 - ratios) * variances)
+        variances[(variances == 0) & contrasts.any(axis=1)] = np.inf  # at these knots a group's slope is free
+        room = inflation * critical(alpha, self.df) ** 2 - ratios
+        margin = np.sqrt(np.where(room > 0, room, np.nan) * np.maximum(variances, 0))
+        with np.errstate(divide="ignore", invalid="ignore"):  # a flat slope is 0 / 0
             pvalue = two_sided(np.sqrt(np.fmin.reduce((ratios + values**2 / variances) / inflation)), self.df)
         return pvalue, np.fmin.reduce(values - margin), np.fmax.reduce(values + margin)

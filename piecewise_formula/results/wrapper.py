@@ -49,10 +49,10 @@ class PiecewiseResults:
     >>> import numpy as np, pandas as pd, statsmodels.formula.api as smf
     >>> from piecewise_formula import PiecewiseResults, find_knots, smooth
     >>> df = pd.DataFrame({"x": np.arange(1.0, 101)})
-    >>> df["y"] = 10 + df.x - 1.25 * (df.x - 30).clip(0) + np.sin(df.x**2)
+    >>> df["y"] = 10 + df.x - 1.2 * (df.x - 30).clip(0) + np.sin(df.x**2)
     >>> res = PiecewiseResults(smf.ols("y ~ hinge(x, 30)", df).fit())
     >>> res.segments().slope.round(1).tolist()
-    [1.0, -0.3]
+    [1.0, -0.2]
     """
 
     def __init__(self, fit: Any) -> None:
@@ -254,7 +254,7 @@ class PiecewiseResults:
         Examples
         --------
         >>> res.knot_table().slope_change.round(1).tolist()
-        [-1.3]
+        [-1.2]
         """
         return self._stack(Tables.knot_table, alpha, given, method)
 
@@ -350,7 +350,7 @@ class PiecewiseResults:
         Examples
         --------
         >>> res.predict(pd.DataFrame({"x": [30, 110]})).round().tolist()
-        [40.0, 20.0]
+        [40.0, 24.0]
         """
         return self.results.predict(exog=new, **kwargs)
 
