@@ -75,10 +75,11 @@ def find_knots(
     >>> find_knots("y ~ hinge(x, find=1)", data).knots.round(6)
     array([4.5])
     """
+    model_kwargs = {name: value for name, value in model_kwargs.items() if value is not None}
     if model is None:
         import statsmodels.formula.api as smf
 
-        model = smf.ols if model_kwargs.get("weights") is None else smf.wls
+        model = smf.wls if "weights" in model_kwargs else smf.ols
     builder = Builder.of(model, formula, data, model_kwargs, sys._getframe(1))
     probed = Probed.of(builder, formula)
     if "weights" in model_kwargs and row_weights(probed.model) is None:

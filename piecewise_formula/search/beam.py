@@ -38,6 +38,11 @@ class Climber:
     def rough(self) -> bool:
         return self.rounds < ROUNDS
 
+    @property
+    def _scanner(self) -> LeastSquaresLandscape | None:
+        """The landscape, if it can scan every gap at once."""
+        return self.land if isinstance(self.land, LeastSquaresLandscape) and self.land.scan else None
+
     def _keys(self, sets: Array, move: bytes) -> list[bytes]:
         """Sets whose knots share the same gaps and values count as one."""
         values = self.land.values
@@ -59,15 +64,13 @@ class Climber:
 
     def polished(self, *beams: Beam, to_beat: float = np.inf) -> Beam:
         sets, losses = self.best(*beams, most=3 * self.width)
-        if isinstance(self.land, LeastSquaresLandscape) and self.land.scan and sets.shape[1] <= 3:
+        if self._scanner and sets.shape[1] <= 3:
             # With few knots the pair moves reach every basin, so a set that is far behind is not worth a polish.
             sets = sets[losses <= to_beat * (1 + 12 / len(self.land.bend.order))]
         sets = sets[self._untried(sets, b"polish")[: self.width]]
-        return (
-            self.best(Beam(*polish(self.land, sets, to_beat, rounds=self.rounds)))
-            if len(sets)
-            else Beam(sets, np.empty(0))
-        )
+        if not len(sets):
+            return Beam(sets, np.empty(0))
+        return self.best(Beam(*polish(self.land, sets, to_beat, rounds=self.rounds)))
 
     def add_one(self, bases: Array, each: int) -> Beam:
         """The `each` best local optima for one more knot, for every base."""
@@ -98,16 +101,16 @@ class Climber:
             return []
         grid = thin(land.places, self.seeds)
         seeds = [grid] * len(bases)
-        if len(grid) < len(land.places) and isinstance(land, LeastSquaresLandscape) and land.scan:
-            base, gap = dips(land.scanned(bases, jump=True)[1], 8)
+        if len(grid) < len(land.places) and self._scanner:
+            base, gap = dips(self._scanner.scanned(bases, jump=True)[1], 8)
             before = land.gaps.low[(gap[:, None] - land.bend.room.size // 2 + [0, 1]).clip(0, len(land.gaps.low) - 1)]
             seeds = [np.union1d(grid, before[base == i]) for i in range(len(bases))]
         return self._paired(np.vstack([with_knot(one[None], some) for one, some in zip(bases, seeds, strict=True)]))
 
     def add_three(self, base: Array) -> list[Beam]:
         """One knot on each seed, and two close ones that act as the best jump."""
-        land, room = self.land, self.land.bend.room
-        if not (isinstance(land, LeastSquaresLandscape) and land.scan) or land.bend.basis.jump:
+        land, room = self._scanner, self.land.bend.room
+        if not land or land.bend.basis.jump:
             return []
         seeded = with_knot(base[None], thin(land.places, min(self.seeds, 30)))
         losses = land.scanned(seeded, jump=True)[1]
@@ -120,13 +123,8 @@ class Climber:
     def nudge(self, knots: Array) -> list[Beam]:
         """Shallow optima hide close by, where two neighbours must shift together."""
         land, movable = self.land, np.flatnonzero(self.land.bend.movable(knots))
-        if (
-            self.rough
-            or len(movable) < 2
-            or not land.scan
-            or self.seeds >= len(land.places)
-            or not self._untried(knots[None], b"n")
-        ):
+        useful = self._scanner and not self.rough and len(movable) > 1 and self.seeds < len(land.places)
+        if not useful or not self._untried(knots[None], b"nudge"):
             return []
         near = (np.searchsorted(land.places, knots)[:, None] + _NUDGES).clip(0, len(land.places) - 1)
         pairs = itertools.pairwise(movable)

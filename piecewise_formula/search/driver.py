@@ -46,9 +46,8 @@ def _by_refits(problem: Problem, count: int, every: bool) -> list[Beam]:
             fit = (land.fit(leader[0]) if len(leader) else None) or fit
             land.start = land.start if fit.at_limit else fit
             if not idle:
-                sets = least_squares(LeastSquaresLandscape.of(problem, *fit.working()), level)[-1].sets[
-                    : 3 if trusted else 6
-                ]
+                working = LeastSquaresLandscape.of(problem, *fit.working())
+                sets = least_squares(working, level)[-1].sets[: 3 if trusted else 6]
                 found += [Beam(sets, land.losses(sets)), *(_nearby(land, one) for one in leader if not trusted)]
             found.append(climber.polished(*found))
             beam = climber.best(*found)

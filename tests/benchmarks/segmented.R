@@ -25,7 +25,7 @@ tasks <- list(
   davies = function(d, k) davies.test(lm(y ~ x, d), ~x)$p.value,
   count = function(d, k) {
     line <- if (k == 1) glm(y ~ x, poisson, d) else lm(y ~ x, d)
-    NROW(selgmented(line, ~x, Kmax = 4, type = "bic", msg = FALSE)$psi)
+    sum(!is.na(selgmented(line, ~x, Kmax = 4, type = "bic", msg = FALSE)$psi[, "Est."]))
   }
 )
 

@@ -94,9 +94,7 @@ def size(runs, r_runs):
 
 def selection(runs, r_runs):
     designs = {f"no knot, {name}": (0, *design) for name, design in LINES.items()}
-    designs |= {
-        f"{len(b[2])} knots, {b[0]} rows": (len(b[2]), lambda rng, b=b: broken_line(rng, *b), {}) for b in BENDS
-    }
+    designs |= {f"knots at {b[2]}, {b[0]} rows": (len(b[2]), lambda rng, b=b: broken_line(rng, *b), {}) for b in BENDS}
     rows = []
     for name, (count, make, options) in designs.items():
         frames = draws(make, runs // 5)
