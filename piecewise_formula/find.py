@@ -36,8 +36,8 @@ def find_knots(
 ) -> PiecewiseResults:
     """Estimate the knots of the terms that have ``find=``, and fit the model there.
 
-    There are no starting values and no seed: the same data give the same answer. One knot in least
-    squares is the exact optimum. For more knots, or other models, the search is a heuristic.
+    There are no starting values and no seed: the same data give the same answer. In least squares, one
+    knot is the exact optimum, and so are two on up to 160 distinct values. Beyond that it is a heuristic.
 
     Parameters
     ----------

@@ -32,6 +32,16 @@ def test_small_inputs_reach_the_enumerated_optimum(seed):
     assert res.results.ssr == pytest.approx(enumerate_optimum(x, data.y, count, size, others), rel=1e-7)
 
 
+@doubtful
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(60))
+def test_two_knots_on_few_values_are_exact(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.lognormal(size=25)
+    data = pd.DataFrame({"x": x, "y": np.sqrt(x) + 0.1 * rng.normal(size=25)})
+    assert find_knots("y ~ hinge(x, find=2)", data).results.ssr == pytest.approx(enumerate_optimum(x, data.y, 2))
+
+
 @pytest.mark.parametrize("knots", [[0.371], [0.2, 0.65], [0.15, 0.5, 0.52], list(np.arange(1, 11) / 11)])
 @pytest.mark.parametrize("n", [120, 5000])
 @pytest.mark.filterwarnings("ignore:.*min_size")

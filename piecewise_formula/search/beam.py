@@ -105,7 +105,16 @@ class Climber:
             base, gap = dips(self._scanner.scanned(bases, jump=True)[1], 8)
             before = land.gaps.low[(gap[:, None] - land.bend.room.size // 2 + [0, 1]).clip(0, len(land.gaps.low) - 1)]
             seeds = [np.union1d(grid, before[base == i]) for i in range(len(bases))]
-        return self._paired(np.vstack([with_knot(one[None], some) for one, some in zip(bases, seeds, strict=True)]))
+        found = self._paired(np.vstack([with_knot(one[None], some) for one, some in zip(bases, seeds, strict=True)]))
+        if len(grid) == len(land.places):  # that was every pair with a knot on a value, and these are the rest
+            found += self._inner_pairs(bases[0], np.arange(len(land.gaps.low)))
+        return found
+
+    def _inner_pairs(self, base: Array, among: Array) -> list[Beam]:
+        land = self._scanner
+        if not land or land.bend.room.spots is not None:
+            return []
+        return [self.best(Beam(*land.inner_pairs(base, among)), most=1)]
 
     def add_three(self, base: Array) -> list[Beam]:
         """One knot on each seed, and two close ones that act as the best jump."""
@@ -127,8 +136,12 @@ class Climber:
         if not useful or not self._untried(knots[None], b"nudge"):
             return []
         near = (np.searchsorted(land.places, knots)[:, None] + _NUDGES).clip(0, len(land.places) - 1)
-        pairs = itertools.pairwise(movable)
-        return self._paired(np.vstack([with_knot(np.delete(knots, p)[None], land.places[near[p[0]]]) for p in pairs]))
+        pairs = [list(pair) for pair in itertools.pairwise(movable)]
+        found = self._paired(np.vstack([with_knot(np.delete(knots, p)[None], land.places[near[p[0]]]) for p in pairs]))
+        if len(movable) == 2 and len(land.bend.room.values) < 5000:  # with more, such optima differ by next to nothing
+            among = np.unique((near[movable, :1] + np.arange(2, 15)).clip(max=len(land.gaps.low) - 1))
+            found += self._inner_pairs(np.delete(knots, movable), among)
+        return found
 
     def without(self, sets: Array, count: int) -> Array:
         """The sets less `count` of their searched knots: any, or neighbours if there are many."""
@@ -150,7 +163,11 @@ class Climber:
             found += self.add_three(beams[-3].sets[0])
         if not found:
             return self.add_one(beams[-1].sets[:0], 1)
-        return self.best(*found) if len(beams) == 1 and self.land.scan else self.polished(*found)
+        return self.best(*found) if len(beams) == 1 and self._scanner else self.polished(*found)
+
+    def exhaustive(self, count: int) -> bool:
+        """Whether growing to this many knots tries everything."""
+        return bool(self._scanner) and (count == 1 or (count == 2 and self.seeds >= len(self.land.places)))
 
     def improve(self, beam: Beam) -> Beam:
         for _ in range(30 if len(beam.sets) else 0):

@@ -156,16 +156,31 @@ class LeastSquaresLandscape(Landscape):
             column /= np.sqrt(np.where(length > 1e-18, length, np.inf))[:, None]
         return span, self.rows.residual - ((span @ self.rows.residual)[:, None] @ span)[:, 0]
 
-    def scanned(self, bases: Array, jump: bool = False) -> tuple[Array, Array, Array]:
+    def scanned(self, bases: Array, jump: bool = False, extra: Array | None = None) -> tuple[Array, Array, Array]:
         """Each base's own loss, and in every gap the loss with one more knot at its best place, and that place."""
         assert self.scan is not None
-        span, residuals = self.project(bases)
+        span, residuals = self.project(bases, extra)
         gains, places = self.scan.gains(span, residuals, jump or self.bend.basis.jump)
         before = dot(residuals, residuals)
         losses = np.subtract(before[:, None], gains, out=gains)
         if bases.shape[1]:
             losses[self.bend.room.blocked(bases, self.gaps.rank)] = np.inf
         return before, losses, places
+
+    def inner_pairs(self, base: Array, among: Array) -> tuple[Array, Array]:
+        """Every local optimum of two more knots that both lie strictly inside some of these gaps, and its loss.
+
+        With a free jump in one gap, a scan places the other knot. If that works both ways round, the lines meet
+        in both gaps.
+        """
+        low, high = self.gaps.low[among], self.gaps.high[among]
+        middles = (low + high) / 2
+        seeded, steps = with_knot(base[None], middles), (self.bend.x > middles[:, None, None]) * self.bend.multipliers
+        losses, places = (part[:, among] for part in self.scanned(seeded, extra=steps)[1:])
+        inside = (low < places) & (places < high) & np.isfinite(losses) & self.bend.room.allows(seeded)[:, None]
+        first, second = np.nonzero(np.triu(inside & inside.T, 1))
+        sets = np.column_stack([np.tile(base, (len(first), 1)), places[second, first], places[first, second]])
+        return np.sort(sets, axis=1), losses[first, second]
 
     def insertions(self, bases: Array, most: int | None = None) -> tuple[Array, Array]:
         if self.scan is None:

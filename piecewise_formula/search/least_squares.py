@@ -31,7 +31,7 @@ def least_squares(whole: LeastSquaresLandscape, count: int, every: bool = False)
         if not len(beam.sets):  # the knots barely fit
             beam = Beam(*polish(land, rows.bend.room.pack(given[0], level)[None]))
         wanted = (every or level == count) and level > (1 if exact else 2) and level not in idle
-        beams.append(climber.improve(beam) if wanted else beam)
+        beams.append(climber.improve(beam) if wanted and not climber.exhaustive(level) else beam)
     if exact:
         return beams
     gains = -np.diff([beam.losses[0] for beam in beams])
