@@ -100,7 +100,7 @@ def optima(n_problems):
     for name, knots in found.items():
         losses = np.array([rss(data.x, data.y, k) for (data, _), k in zip(problems, knots, strict=True)])
         reached = losses <= best * (1 + 1e-6)
-        rows.append({"search": name} | {f"{k} knots": f"{reached[counts == k].mean():.0%}" for k in (1, 2, 3)})
+        rows.append({"search": name} | {f"find={k}": f"{reached[counts == k].mean():.0%}" for k in (1, 2, 3)})
         rows[-1]["all"] = f"{reached.mean():.0%}"
     show(f"Share of {n_problems} optima proven by enumeration", rows)
 
