@@ -11,8 +11,8 @@ from .host.formula import read_code
 from .host.models import row_weights
 from .host.probe import Probe, Probed
 from .messages import check_choice, check_count
-from .search.problem import Bend, Problem
-from .search.room import Room
+from .search.constraints import KnotConstraints
+from .search.problem import Problem, SearchedTerm
 from .terms.options import MAX_FOUND
 
 
@@ -32,10 +32,12 @@ def _for_term(name: str, value: Any, probed: Probed, probe: Probe) -> Any:
     return value
 
 
-def bend_for(probed: Probed, probe: Probe, min_size: Any, bounds: Any, candidates: Any) -> Bend:
+def bend_for(probed: Probed, probe: Probe, min_size: Any, bounds: Any, candidates: Any) -> SearchedTerm:
     basis, axis, x = probe.term.basis, probe.term.axis, probed.x(probe)
-    bend = Bend.of(x, probed.multipliers(probe), basis, Room(x, 1, closed=basis.closed), row_weights(probed.model))
-    values = bend.room.values
+    bend = SearchedTerm.of(
+        x, probed.multipliers(probe), basis, KnotConstraints(x, 1, closed=basis.closed), row_weights(probed.model)
+    )
+    values = bend.constraints.values
     if isinstance(min_size, numbers.Real) and 0 < float(min_size) < 1:
         min_size = max(2, int(np.ceil(float(min_size) * len(values) - 1e-9)))
     least = 2 if basis.jump and not basis.flat else 1
@@ -60,18 +62,20 @@ def bend_for(probed: Probed, probe: Probe, min_size: Any, bounds: Any, candidate
         spots = np.unique(axis.numbers(candidates, "candidates"))
         if not np.isfinite(spots).all():
             raise ValueError("candidates holds NaN or an infinite value; remove it.")
-    return replace(bend, room=replace(bend.room, size=int(min_size), bounds=(low, high), spots=spots))
+    return replace(
+        bend, constraints=replace(bend.constraints, min_size=int(min_size), bounds=(low, high), candidates=spots)
+    )
 
 
-def count_for(problem: Problem, bend: Bend, probe: Probe, max_knots: int | None) -> int:
+def count_for(problem: Problem, bend: SearchedTerm, probe: Probe, max_knots: int | None) -> int:
     """The knots to search for, or with find="auto" the most to try."""
     assert probe.options is not None
-    room, given, wanted = bend.room, bend.basis.knots, probe.options.find or 0
+    room, given, wanted = bend.constraints, bend.basis.knots, probe.options.find or 0
     if max_knots is not None:
         check_count("max_knots", max_knots, 0, MAX_FOUND)
     if not room.allows(given):
         raise ValueError(
-            f"The given knots [{', '.join(map(probe.term.axis.code, given))}] leave fewer than min_size={room.size} "
+            f"The given knots [{', '.join(map(probe.term.axis.code, given))}] leave fewer than min_size={room.min_size} "
             f"distinct values of {searched_name(probe)} in a segment; move them, or lower min_size."
         )
     if wanted == "auto":
@@ -81,14 +85,14 @@ def count_for(problem: Problem, bend: Bend, probe: Probe, max_knots: int | None)
         ]
         return len(room.pack(given, max(spare, default=0))) - len(given)
     if not bend.has_room(wanted):
-        needed = room.size * (len(given) + wanted + 1)
+        needed = room.min_size * (len(given) + wanted + 1)
         if len(room.values) < needed:
             raise ValueError(
-                f"find={wanted} with min_size={room.size} needs {needed} distinct values of {searched_name(probe)}, "
+                f"find={wanted} with min_size={room.min_size} needs {needed} distinct values of {searched_name(probe)}, "
                 f"but there are {len(room.values)}; ask for fewer knots, or lower min_size."
             )
         raise ValueError(
-            f"The bounds, candidates and given knots leave no room for find={wanted} with min_size={room.size} in "
+            f"The bounds, candidates and given knots leave no room for find={wanted} with min_size={room.min_size} in "
             f"{searched_name(probe)}, which runs from {' to '.join(probe.term.axis.text(room.values[[0, -1]]))}; "
             "widen them, or ask for fewer knots."
         )

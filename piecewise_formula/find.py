@@ -14,12 +14,13 @@ from .host.models import dependence_of, quiet_options, row_weights
 from .host.probe import Probed
 from .inference.dependence import Dependence
 from .inference.selection import Selection, select
+from .objectives.others import Deviance
 from .results.doubts import warn_of_doubts
 from .results.searched import Search
 from .results.wrapper import PiecewiseResults
-from .search.driver import Found, search, search_term
-from .search.objectives import Deviance
+from .search.driver import DEFAULT_SOLVER
 from .search.problem import Problem
+from .search.solver import Solution
 
 
 def find_knots(
@@ -93,37 +94,36 @@ def find_knots(
     automatic = [i for i, probe in enumerate(probed.probes) if probe.options and probe.options.find == "auto"]
     dependence = dependence_of(probed.model, options.get("cov_type"), options.get("cov_kwds"))
     found, selections = _choose(problem, counts, automatic, dependence)
-    knots = [bend.tidy(knots) for bend, knots in zip(bends, found.knots, strict=True)]
+    knots = [bend.tidy(knots) for bend, knots in zip(bends, [one[-1].knots for one in found], strict=True)]
     knots = [k.round() if probe.term.axis.is_time else k for k, probe in zip(knots, probed.probes, strict=True)]
     calls = [read_code(probe.written(k)).text for probe, k in zip(probed.probes, knots, strict=True)]
     final = builder(probed.formula(formula, knots))
     outcome = Search(problem, knots, calls, options, selections)
     results, searched = PiecewiseResults._after_search(_fit(final, outcome), outcome)
-    warn_of_doubts(searched, found.beams, {i: counts[i] for i in automatic if max_knots is None})
+    warn_of_doubts(searched, found, {i: counts[i] for i in automatic if max_knots is None})
     return results
 
 
 def _choose(
     problem: Problem, counts: list[int], automatic: list[int], dependence: Dependence
-) -> tuple[Found, dict[int, Selection]]:
+) -> tuple[list[list[Solution]], dict[int, Selection]]:
     """Search, and let each automatic term pick its count with the others held, until none changes."""
     chosen = [0 if i in automatic else count for i, count in enumerate(counts)]
     selections: dict[int, Selection] = {}
     alone = len(counts) == 1 and bool(automatic)
-    found = Found([problem.bends[0].basis.knots], [[]]) if alone else search(problem, chosen)
+    found = [[Solution(problem.terms[0].basis.knots, 0)]] if alone else DEFAULT_SOLVER.solve_terms(problem, chosen)
     for _ in range(4):
         before = list(chosen)
         for i in automatic:
-            one = problem.only(i, found.knots)
-            beams = search_term(one, counts[i], every=True)
+            one = problem.only(i, [each[-1].knots for each in found])
+            beams = DEFAULT_SOLVER.solve(one, counts[i], every_count=True)
             selections[i] = select(one, beams, dependence)
             best = int(selections[i].criteria.argmin())
-            found.knots[i] = selections[i].sets[best]
-            chosen[i] = len(found.knots[i]) - len(problem.bends[i].basis.knots)
-            found.beams[i] = beams[: chosen[i] + 1]
+            chosen[i] = best
+            found[i] = beams[: chosen[i] + 1]
         if alone or chosen == before:
             break
-        found = search(problem, chosen)
+        found = DEFAULT_SOLVER.solve_terms(problem, chosen)
     return found, selections
 
 

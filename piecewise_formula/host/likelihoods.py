@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..search.objectives import CheckLoss, Deviance, Fit, LeastSquares, Likelihood, Objective, Whitened
+from ..objectives.base import Fit, Objective
+from ..objectives.least_squares import GeneralisedLeastSquares, LeastSquares
+from ..objectives.others import CheckLoss, Deviance, Likelihood
 from .models import model_offset, rebuild, repeats, row_weights
 
 SEARCHABLE = "OLS, WLS, GLS, GLM, Logit, Probit, Poisson, NegativeBinomial, QuantReg, PHReg and MixedLM"
@@ -26,7 +28,7 @@ def objective_of(model: Any, fit_options: dict[str, Any]) -> Objective:
     if name == "GLS":
         whitener = model.cholsigmainv
         if np.ndim(whitener) == 2:
-            return Whitened(y, whitener)
+            return GeneralisedLeastSquares(y, whitener)
         return LeastSquares(y, weights if whitener is None else whitener**2)
     if name in ("GLM", "Logit", "Probit", "Poisson"):
         from statsmodels.genmod import families

@@ -4,14 +4,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
-import scipy
 
 from ..arrays import Array
 from ..messages import progress, warn
-from ..search.driver import best_of, search
-from ..search.landscape import LeastSquaresLandscape
-from ..search.least_squares import least_squares
-from ..search.objectives import LeastSquares, Whitened
+from ..objectives.least_squares import GeneralisedLeastSquares, LeastSquares
+from ..search.driver import DEFAULT_SOLVER
 from ..search.problem import Problem
 from .dependence import Dependence
 
@@ -52,26 +49,17 @@ def wild_searches(
 ) -> Iterator[tuple[Array, list[Array]]]:
     """Without end, the parameters and knots of a least-squares problem on new errors."""
     objective, fit = problem.objective, problem.fit(knots)
-    assert isinstance(objective, LeastSquares | Whitened) and fit is not None
-    counts = [len(k) - len(bend.basis.knots) for k, bend in zip(knots, problem.bends, strict=True)]
+    assert isinstance(objective, LeastSquares | GeneralisedLeastSquares) and fit is not None
+    counts = [len(k) - len(bend.basis.knots) for k, bend in zip(knots, problem.terms, strict=True)]
     n_params, residual = len(fit.params) + sum(counts), objective.y - fit.predictor
-    land = None
-    if isinstance(objective, LeastSquares) and len(counts) == 1:  # x stays, so it is sorted and scanned once
-        order = problem.bends[0].order
-        land = LeastSquaresLandscape.of(problem, objective.y, objective.weights)
-        root = np.sqrt(objective.weights[order])
+    resolve = DEFAULT_SOLVER.resolver(problem, counts[0]) if len(counts) == 1 else None
+    residual = objective.whitened_residual(fit)
     while True:
-        if isinstance(objective, Whitened):
-            white = flipped(objective.whitener @ residual, n_params, dependence, rng)
-            y = fit.predictor + scipy.linalg.solve_triangular(objective.whitener, white, lower=True)
+        again = replace(problem, objective=objective.with_errors(fit, flipped(residual, n_params, dependence, rng)))
+        if resolve:
+            found = [resolve(again.objective)]
         else:
-            y = fit.predictor + flipped(residual, n_params, dependence, rng)
-        again = replace(problem, objective=replace(objective, y=y))
-        if land:
-            land.rows = land.rows.with_response(y[order] * root)
-            found = [best_of(least_squares(land, counts[0])[-1])]
-        else:
-            found = search(again, counts).knots
+            found = [each[-1].knots for each in DEFAULT_SOLVER.solve_terms(again, counts)]
         refit = again.fit(found)
         assert refit is not None
         yield refit.params, found

@@ -7,8 +7,10 @@ import numpy as np
 import scipy
 
 from ..arrays import Array, orthonormal, residualize, thin
-from ..search.objectives import CheckLoss, Fit, LeastSquares, Objective
-from ..search.problem import Bend, Problem
+from ..objectives.base import Fit, Objective
+from ..objectives.least_squares import LeastSquares
+from ..objectives.others import CheckLoss
+from ..search.problem import Problem, SearchedTerm
 from .dependence import Dependence, autoregression, prewhiten
 from .estimate import TestResult
 from .selection import pearson
@@ -18,17 +20,17 @@ _SIMULATIONS = 9999
 
 def sup_test(problem: Problem, fitted: Fit, dependence: Dependence, null: str) -> TestResult:
     """Test a problem's given knots against one searched knot more, in any of its terms."""
-    objective, design = problem.objective, problem.design([bend.basis.knots for bend in problem.bends])
-    by_scores = objective.faithful or isinstance(objective, CheckLoss)
+    objective, design = problem.objective, problem.design([bend.basis.knots for bend in problem.terms])
+    by_scores = objective.has_exact_curvature or isinstance(objective, CheckLoss)
     exact = isinstance(objective, LeastSquares) and not dependence.robust
     most = int(np.clip(2e7 / design.size, 24, 100)) if by_scores else 12
-    rivals = (columns for bend in problem.bends for columns in _rivals(bend, most // len(problem.bends), exact))
+    rivals = (columns for bend in problem.terms for columns in _rivals(bend, most // len(problem.terms), exact))
     if not by_scores:
         return _compare(*_by_wald(objective, design, list(rivals), fitted), null=null)
     fit = objective.fit(design)
     if fit is None:
         raise ValueError("The model without the searched knots does not converge, so they cannot be tested.")
-    order, root = problem.bends[0].order, np.sqrt(fit.weights)
+    order, root = problem.terms[0].order, np.sqrt(fit.weights)
     serial = _serial_coefficients(fit, fitted, order, dependence.lags) if dependence.kind == "serial" else None
 
     def whiten(columns: Array) -> Array:
@@ -44,7 +46,7 @@ def sup_test(problem: Problem, fitted: Fit, dependence: Dependence, null: str) -
         spans = [orthonormal(dependence.totals(one * residual))[0] for one in spans]
         n_units = spans[0].shape[1]
         return _compare(spans, np.ones(n_units), n_units, null=null)
-    n_free = len(order) - (0 if serial is None else len(serial)) + objective.repeats - len(span)
+    n_free = len(order) - (0 if serial is None else len(serial)) + objective.n_repeats - len(span)
     return _compare(spans, residual, n_free, null=null)
 
 
@@ -61,9 +63,9 @@ def _serial_coefficients(straight: Fit, bent: Fit, order: Array, lags: int) -> A
     return coefficients
 
 
-def _rivals(bend: Bend, most: int, to_the_edges: bool) -> Iterator[Array]:
+def _rivals(bend: SearchedTerm, most: int, to_the_edges: bool) -> Iterator[Array]:
     """The term's columns with one more knot, at places that crowd toward the edges."""
-    gaps, given = bend.room.gaps(bend.room.values), bend.basis.knots
+    gaps, given = bend.constraints.gaps(bend.constraints.values), bend.basis.knots
     places = np.union1d(gaps.low, gaps.high[-1:])
     if not to_the_edges:  # there a few rows decide, and their score is far from normal
         trim = min(max(len(bend.order) // 20, 10), len(bend.order) // 5)
@@ -78,7 +80,7 @@ def _rivals(bend: Bend, most: int, to_the_edges: bool) -> Iterator[Array]:
     count = next(k for k in itertools.count(1) if bend.width(len(given) + k) > bend.width(len(given)))
     for extra in itertools.combinations(thin(places, most if count == 1 else int((2 * most) ** (1 / count))), count):
         knots = np.sort(np.append(given, extra))
-        if bend.room.allows(knots):
+        if bend.constraints.allows(knots):
             yield bend.columns(knots)
 
 

@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array, dot, residualize, thin
-from ..search.landscape import Landscape, LeastSquaresLandscape, with_knot
-from ..search.objectives import Fit, LeastSquares
+from ..objectives.base import Fit
+from ..objectives.least_squares import LeastSquares
+from ..search.loss import KnotLoss, LeastSquaresLoss, with_knot
 from ..search.polish import polish
 from ..search.problem import Problem
-from ..search.rows import Rows
+from ..search.rows import SortedRows
 from .estimate import critical, two_sided
 
 _SIMULATIONS = 1000
@@ -32,16 +33,18 @@ class Profile:
     """The profiles of one term's searched knots. `se` holds their Wald errors, to scale the grids."""
 
     def __init__(self, problem: Problem, knots: Array, fit: Fit, se: Array, dispersion: float, df: float) -> None:
-        self.knots, self.df, self.bend = knots, df, problem.bends[0]
+        self.knots, self.df, self.bend = knots, df, problem.terms[0]
         self.dispersion = max(dispersion, 1e-24 * np.mean(fit.weights * fit.predictor**2), 1e-300)
         self.n_rows, objective = len(self.bend.order), problem.objective
         self.changes = self.bend.changes(fit.params[len(problem.fixed) :], len(knots))
-        self.working, self.land = None, Landscape(problem, fit)
-        if objective.faithful:
-            rows = Rows.of(problem.fixed, self.bend, *fit.working())
-            if self.n_rows > len(self.bend.room.values):  # tied rows have no order that a simulation could rely on
-                rows = rows.compress(self.bend.room.values)
-            self.working = LeastSquaresLandscape(rows.zoom(60, knots))
+        self.working, self.land = None, KnotLoss(problem, fit)
+        if objective.has_exact_curvature:
+            rows = SortedRows.of(problem.fixed, self.bend, *fit.working())
+            if self.n_rows > len(
+                self.bend.constraints.values
+            ):  # tied rows have no order that a simulation could rely on
+                rows = rows.compress(self.bend.constraints.values)
+            self.working = LeastSquaresLoss(rows.coarsen(60, knots))
             if isinstance(objective, LeastSquares) or problem.nearly_quadratic:
                 self.land = self.working
         self.least = self.land.losses(knots[None])[0]
@@ -49,7 +52,7 @@ class Profile:
         self.traces = {j: self._trace(j, one) for j, one in zip(positions, se, strict=True)}
 
     def _trace(self, j: int, se: float) -> Trace:
-        land, room, knot = self.land, self.bend.room, self.knots[j]
+        land, room, knot = self.land, self.bend.constraints, self.knots[j]
         others, size = np.delete(self.knots, j), min(land.grid // 2, 30)
         neighbours = np.r_[-np.inf, -np.inf, self.knots, np.inf, np.inf]
         reach = land.places[(land.places > neighbours[j]) & (land.places < neighbours[j + 4])]
@@ -94,7 +97,7 @@ class Profile:
         if land is None or land.scan is None:
             return 1.0
         knots, movable = self.knots[None], self.bend.movable(self.knots)
-        steps = land.bend.derivatives(self.bend.splits(self.knots), np.ones_like(self.changes))
+        steps = land.term.derivatives(self.bend.splits(self.knots), np.ones_like(self.changes))
         held = steps[movable & (np.arange(len(movable)) != j)][None]
         others = np.delete(knots, j, axis=1)
         (without, left), (known, residual) = land.project(others, held), land.project(knots, held)
@@ -106,7 +109,7 @@ class Profile:
         noise = residualize(rng.standard_normal((_SIMULATIONS // 2, signal.shape[1])), land.rows.span)
         noise = residualize(np.vstack([noise, -noise]), without[0])
         gains = land.scan.gains(without, signal + noise, jump=False)[0]
-        best = gains[:, ~self.bend.room.blocked(others, land.gaps.rank)[0]].max(axis=1, initial=0)
+        best = gains[:, ~self.bend.constraints.blocked(others, land.gaps.rank)[0]].max(axis=1, initial=0)
         on_known = dot(*[noise @ known[0].T] * 2)
         drops = np.array([best - dot(*[(signal + noise) @ known[0].T] * 2), dot(*[noise @ linear[0].T] * 2) - on_known])
         if np.isfinite(self.df):
@@ -124,7 +127,7 @@ class Profile:
         trace = self.traces[j]
         cutoff = self.cutoff(j, alpha)
         ends = [self.knots[j], *np.concatenate([t.sets[t.ratios <= cutoff, j] for t in self.traces.values()])]
-        if self.bend.room.spots is None:
+        if self.bend.constraints.candidates is None:
             excess, places = np.sqrt(trace.ratios) - np.sqrt(cutoff), trace.sets[:, j]
             for i in np.flatnonzero((excess[:-1] <= 0) != (excess[1:] <= 0)):
                 if (places[i : i + 2] == trace.places[i : i + 2]).all():
@@ -135,7 +138,7 @@ class Profile:
     def _fits(self) -> list[tuple[Trace, float, Array, Array]]:
         """Fits along the traces: ratio, parameters, and their covariance with the other knots free."""
         problem, fits = self.land.problem, []
-        bend = replace(problem.bends[0], room=self.bend.room)
+        bend = replace(problem.terms[0], constraints=self.bend.constraints)
         for trace in self.traces.values():
             near = trace.ratios < 15
             for i in np.r_[thin(np.flatnonzero(near), 40), thin(np.flatnonzero(~near), 8)]:

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array, orthonormal, residualize
-from ..search.beam import Beam
-from ..search.objectives import Fit, LeastSquares
+from ..objectives.base import Fit
+from ..objectives.least_squares import LeastSquares
 from ..search.problem import Problem
+from ..search.solver import Solution
 from .dependence import Dependence, autoregression
 
 
@@ -19,11 +20,11 @@ class Selection(NamedTuple):
     criteria: Array
 
 
-def select(problem: Problem, beams: list[Beam], dependence: Dependence) -> Selection:
-    bend, objective = problem.bends[0], problem.objective
-    sets = [beam.sets[0] for beam in beams if len(beam.sets)]
-    losses = np.array([beam.losses[0] for beam in beams if len(beam.sets)])
-    n = len(bend.order) + objective.repeats
+def select(problem: Problem, beams: list[Solution], dependence: Dependence) -> Selection:
+    bend, objective = problem.terms[0], problem.objective
+    sets = [one.knots for one in beams]
+    losses = np.array([one.loss for one in beams])
+    n = len(bend.order) + objective.n_repeats
     dispersions, discounts, serial = losses / n, np.ones(len(sets)), np.zeros(len(sets))
     if dependence.robust or not isinstance(objective, LeastSquares):
         for k, knots in enumerate(sets):
@@ -58,7 +59,7 @@ def pearson(fit: Fit) -> Array:
 
 def _design_effect(problem: Problem, knots: Array, fit: Fit, dependence: Dependence) -> float:
     """The sandwich variance of the bends over their ordinary variance (Rao and Scott)."""
-    bend, root, residual = problem.bends[0], np.sqrt(fit.weights), pearson(fit)
+    bend, root, residual = problem.terms[0], np.sqrt(fit.weights), pearson(fit)
     straight = orthonormal(problem.design([bend.basis.knots]) * root)[0]
     both = orthonormal(np.vstack([straight, bend.columns(knots) * root]))[0]
     added = both.shape[0] - straight.shape[0]

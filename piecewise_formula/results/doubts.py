@@ -10,8 +10,8 @@ from ..host.lines import Line
 from ..inference.dependence import autoregression
 from ..inference.selection import pearson, rounding_error
 from ..messages import warn
-from ..search.beam import Beam
-from ..search.objectives import LeastSquares
+from ..objectives.least_squares import LeastSquares
+from ..search.solver import Solution
 from .searched import Placed, Searched
 
 # A knot adds two parameters, and this is the 95% point of chi-squared with two degrees of freedom.
@@ -31,7 +31,7 @@ def warn_of_repeated_x(fit: HostFit, line: Line) -> None:
         )
 
 
-def warn_of_doubts(searched: Searched, beams: list[list[Beam]], most: dict[int, int]) -> None:
+def warn_of_doubts(searched: Searched, beams: list[list[Solution]], most: dict[int, int]) -> None:
     """`most` holds the default limit of each term that chose its own count."""
     for line in searched.lines:
         one = searched.placed_in(line)
@@ -54,36 +54,38 @@ def warn_of_doubts(searched: Searched, beams: list[list[Beam]], most: dict[int, 
             _warn_of_autocorrelation(searched, line, one, beams[one.index])
 
 
-def _gains_little(searched: Searched, beams: list[Beam]) -> bool:
+def _gains_little(searched: Searched, beams: list[Solution]) -> bool:
     objective = searched.search.problem.objective
-    before, loss = beams[-2].losses[:1].min(initial=np.inf), beams[-1].losses[0]
+    before, loss = beams[-2].loss, beams[-1].loss
     df = max(searched.fit.results.df_resid - searched.n_found, 1)
     if isinstance(objective, LeastSquares):
-        return bool(before - loss < _LEAST_GAIN * loss / df + rounding_error(objective, beams[0].losses[0]))
+        return bool(before - loss < _LEAST_GAIN * loss / df + rounding_error(objective, beams[0].loss))
     return bool(before - loss <= _LEAST_GAIN * objective.dispersion(searched.own_fit, df) + 1e-12)
 
 
 def _warn_of_limits(line: Line, one: Placed) -> None:
-    room, knots = one.bend.room, one.knots
+    room, knots = one.bend.constraints, one.knots
     (earliest, latest), (least, most) = room.slack(knots), room.ranks(knots)
-    first, last = np.append(0, earliest[:-1]) + room.size, np.append(latest[1:], len(room.values)) - room.size
+    first, last = np.append(0, earliest[:-1]) + room.min_size, np.append(latest[1:], len(room.values)) - room.min_size
     cramped = (least <= first) | (most >= last)
-    on_bound = np.isin(knots, room.bounds if room.spots is None else room.usable_spots[[0, -1]]) & ~cramped
+    on_bound = np.isin(knots, room.bounds if room.candidates is None else room.usable_candidates[[0, -1]]) & ~cramped
     for j in np.flatnonzero((on_bound | cramped) & one.bend.movable(knots))[:1]:
-        limit = "the edge of its bounds or candidates" if on_bound[j] else f"the limit that min_size={room.size} sets"
+        limit = (
+            "the edge of its bounds or candidates" if on_bound[j] else f"the limit that min_size={room.min_size} sets"
+        )
         warn(
             f"The knot at {line.name} = {line.axis.text(knots)[j]} lies on {limit}, so the best fit may be beyond "
             "it. Look at plot_profile(), and check for an outlier or a jump there."
         )
 
 
-def _warn_of_autocorrelation(searched: Searched, line: Line, one: Placed, beams: list[Beam]) -> None:
+def _warn_of_autocorrelation(searched: Searched, line: Line, one: Placed, beams: list[Solution]) -> None:
     objective, order = searched.search.problem.objective, one.bend.order
-    if not objective.faithful or (
-        isinstance(objective, LeastSquares) and beams[-1].losses[0] <= rounding_error(objective, beams[0].losses[0])
+    if not objective.has_exact_curvature or (
+        isinstance(objective, LeastSquares) and beams[-1].loss <= rounding_error(objective, beams[0].loss)
     ):
         return
-    residual, values = pearson(searched.own_fit)[order], one.bend.room.values
+    residual, values = pearson(searched.own_fit)[order], one.bend.constraints.values
     if len(values) < len(order):  # tied rows have no order
         cells = np.searchsorted(values, one.bend.x[order])
         residual = np.bincount(cells, residual) / np.sqrt(np.bincount(cells))

@@ -19,9 +19,11 @@ from ..inference.estimate import Estimate, Readings, TestResult
 from ..inference.linearity import sup_test
 from ..inference.profile import Profile
 from ..inference.selection import Selection, select
-from ..search.driver import NoFit, search, search_term
-from ..search.objectives import Fit, LeastSquares, Whitened
-from ..search.problem import Bend, Problem
+from ..objectives.base import Fit
+from ..objectives.least_squares import GeneralisedLeastSquares, LeastSquares
+from ..search.driver import DEFAULT_SOLVER
+from ..search.problem import Problem, SearchedTerm
+from ..search.solver import NoFit, Solution
 from .known import Known
 
 
@@ -42,7 +44,7 @@ class Placed:
 
     index: int
     factor: Factor
-    bend: Bend
+    bend: SearchedTerm
     knots: Array
     params: Array
 
@@ -61,7 +63,7 @@ class Placed:
         sizes = np.abs(self._changes[self.moves]).max(axis=1, initial=0)
         return np.where(sizes > 0, sizes, 1)
 
-    def steps(self, bend: Bend) -> Array:
+    def steps(self, bend: SearchedTerm) -> Array:
         """The columns of the knots' parameters, in the rows of a bend."""
         return bend.derivatives(self.bend.splits(self.knots), self._changes)[self.moves] / self.units[:, None]
 
@@ -73,7 +75,7 @@ class Searched(Known):
         factors = [next(f for f in fit.design.factors if f.code.text == call) for call in outcome.calls]
         self.columns, params = column_order(fit.design, factors), fit.params
         self.placed = [
-            Placed(i, factor, outcome.problem.bends[i], outcome.knots[i], params[self.columns[i + 1]])
+            Placed(i, factor, outcome.problem.terms[i], outcome.knots[i], params[self.columns[i + 1]])
             for i, factor in enumerate(factors)
         ]
         self.n_found = sum(int(one.bend.movable(one.knots).sum()) for one in self.placed)
@@ -103,7 +105,10 @@ class Searched(Known):
         """From the design with a step column per knot. The steps' own coefficients are zero at this fit."""
         wider, results = self._extended.estimate, self.fit.results
         estimate = replace(wider, params=np.pad(self.fit.params, (0, len(wider.params) - len(self.fit.params))))
-        if isinstance(self.search.problem.objective, LeastSquares | Whitened) and results.cov_type == "nonrobust":
+        if (
+            isinstance(self.search.problem.objective, LeastSquares | GeneralisedLeastSquares)
+            and results.cov_type == "nonrobust"
+        ):
             df = results.df_resid - self.n_found
             scale = results.ssr / df if df > 0 else np.nan
             cov = scale * np.asarray(self._extended.results.normalized_cov_params)
@@ -170,8 +175,8 @@ class Searched(Known):
         """The error and the interval of each of the line's knots. Given knots have NaN."""
         out, one = np.full((3, len(line.basis.knots)), np.nan), self.placed_in(line)
         if one and one.bend.basis.jump:  # all that the data can say is which gap it is in
-            values = one.bend.room.values
-            after = np.searchsorted(values, line.basis.knots[self.found(line)], one.bend.room.closed)
+            values = one.bend.constraints.values
+            after = np.searchsorted(values, line.basis.knots[self.found(line)], one.bend.constraints.closed)
             out[1:, self.found(line)] = values[after - 1], values[after]
         elif one and one.moves.any():
             shifts = np.eye(len(self.estimate.params))[self._slots(one)] / one.units[:, None]
@@ -186,8 +191,8 @@ class Searched(Known):
     def selection(self, one: Placed) -> Selection:
         if one.index not in self.search.selections:
             problem = self.search.problem.only(one.index, self.search.knots)
-            beams = search_term(problem, int(one.bend.movable(one.knots).sum()), every=True)
-            beams[-1] = beams[-1]._replace(sets=one.knots[None], losses=np.array([self.own_fit.loss]))
+            beams = DEFAULT_SOLVER.solve(problem, int(one.bend.movable(one.knots).sum()), every_count=True)
+            beams[-1] = Solution(one.knots, self.own_fit.loss)
             self.search.selections[one.index] = select(problem, beams, self.fit.dependence)
         return self.search.selections[one.index]
 
@@ -197,10 +202,10 @@ class Searched(Known):
             return super().test_linearity(lines)
         problem = self.search.problem
         held = [one.bend.columns(one.knots) for one in self.placed if one not in tested]
-        problem = replace(problem, fixed=np.vstack([problem.fixed, *held]), bends=[one.bend for one in tested])
+        problem = replace(problem, fixed=np.vstack([problem.fixed, *held]), terms=[one.bend for one in tested])
         null = (
             "the line neither bends nor jumps"
-            if any(b.basis.jump for b in problem.bends)
+            if any(b.basis.jump for b in problem.terms)
             else "the slope does not change"
         )
         given = sum(len(line.basis.knots) - self.found(line).sum() for line in lines)
@@ -244,7 +249,7 @@ class Searched(Known):
             ]
             return np.concatenate([params[unsorted], *shifts])
 
-        if isinstance(problem.objective, LeastSquares | Whitened):
+        if isinstance(problem.objective, LeastSquares | GeneralisedLeastSquares):
             searches = wild_searches(problem, self.search.knots, dependence, rng)
             return lambda: as_draw(*next(searches))
         counts = [int(one.bend.movable(one.knots).sum()) for one in self.placed]
@@ -254,13 +259,14 @@ class Searched(Known):
             rows, labels = resampled(len(self.fit.exog), dependence, rng)
             model = rebuild(self.fit.model, self.fit.exog[rows], rows, labels)
             bends = [
-                Bend.of(b.x[rows], b.multipliers[:, rows], b.basis, b.room, row_weights(model)) for b in problem.bends
+                SearchedTerm.of(b.x[rows], b.multipliers[:, rows], b.basis, b.constraints, row_weights(model))
+                for b in problem.terms
             ]
             again = Problem(problem.fixed[:, rows], bends, objective_of(model, self.search.options))
             if not all(bend.has_room(count) for bend, count in zip(bends, counts, strict=True)):
                 return None
             try:
-                knots = search(again, counts).knots
+                knots = [each[-1].knots for each in DEFAULT_SOLVER.solve_terms(again, counts)]
             except NoFit:
                 return None
             fit = again.fit(knots)

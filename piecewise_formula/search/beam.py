@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array, thin
-from .landscape import Landscape, LeastSquaresLandscape, with_knot
+from .loss import KnotLoss, LeastSquaresLoss, with_knot
 from .polish import ROUNDS, TOLERANCE, polish
 
 _NUDGES = np.array([-9, -6, -4, -3, -2, -1, 0, 1, 2, 3, 5, 8])
@@ -28,7 +28,7 @@ class Climber:
     the last digits to another.
     """
 
-    land: Landscape
+    land: KnotLoss
     width: int
     seeds: int
     rounds: int = ROUNDS
@@ -39,14 +39,14 @@ class Climber:
         return self.rounds < ROUNDS
 
     @property
-    def _scanner(self) -> LeastSquaresLandscape | None:
+    def _scanner(self) -> LeastSquaresLoss | None:
         """The landscape, if it can scan every gap at once."""
-        return self.land if isinstance(self.land, LeastSquaresLandscape) and self.land.scan else None
+        return self.land if isinstance(self.land, LeastSquaresLoss) and self.land.scan else None
 
     def _keys(self, sets: Array, move: bytes) -> list[bytes]:
         """Sets whose knots share the same gaps and values count as one."""
         values = self.land.values
-        if self.land.bend.room.spots is None:
+        if self.land.term.constraints.candidates is None:
             sets = np.searchsorted(values, sets) + np.searchsorted(values, sets, "right")
         return [move + one.tobytes() for one in sets]
 
@@ -66,7 +66,7 @@ class Climber:
         sets, losses = self.best(*beams, most=3 * self.width)
         if self._scanner and sets.shape[1] <= 3:
             # With few knots the pair moves reach every basin, so a set that is far behind is not worth a polish.
-            sets = sets[losses <= to_beat * (1 + 12 / len(self.land.bend.order))]
+            sets = sets[losses <= to_beat * (1 + 12 / len(self.land.term.order))]
         sets = sets[self._untried(sets, b"polish")[: self.width]]
         if not len(sets):
             return Beam(sets, np.empty(0))
@@ -77,17 +77,17 @@ class Climber:
         if not len(bases):
             return Beam(np.empty((0, bases.shape[1] + 1)), np.empty(0))
         losses, places = self.land.insertions(bases)
-        base, gap = dips(losses, each)
+        base, gap = local_minima(losses, each)
         return Beam(np.sort(np.column_stack([bases[base], places[base, gap]]), axis=1), losses[base, gap])
 
     def _paired(self, seeded: Array) -> list[Beam]:
         """Sets whose last-added knot runs along x, each with one more at its best. Only the dips are kept."""
-        seeded = seeded[self.land.bend.room.allows(seeded)]
+        seeded = seeded[self.land.term.constraints.allows(seeded)]
         if not len(seeded):
             return []
         losses, places = self.land.insertions(seeded, self.seeds)
         gap = losses.argmin(axis=1)
-        kept = dips(losses.min(axis=1)[None], 3 * self.width)[1]
+        kept = local_minima(losses.min(axis=1)[None], 3 * self.width)[1]
         sets = np.column_stack([seeded[kept], places[kept, gap[kept]]])
         return [Beam(np.sort(sets, axis=1), losses[kept, gap[kept]])]
 
@@ -102,8 +102,10 @@ class Climber:
         grid = thin(land.places, self.seeds)
         seeds = [grid] * len(bases)
         if len(grid) < len(land.places) and self._scanner:
-            base, gap = dips(self._scanner.scanned(bases, jump=True)[1], 8)
-            before = land.gaps.low[(gap[:, None] - land.bend.room.size // 2 + [0, 1]).clip(0, len(land.gaps.low) - 1)]
+            base, gap = local_minima(self._scanner.scanned(bases, jump=True)[1], 8)
+            before = land.gaps.low[
+                (gap[:, None] - land.term.constraints.min_size // 2 + [0, 1]).clip(0, len(land.gaps.low) - 1)
+            ]
             seeds = [np.union1d(grid, before[base == i]) for i in range(len(bases))]
         found = self._paired(np.vstack([with_knot(one[None], some) for one, some in zip(bases, seeds, strict=True)]))
         if len(grid) == len(land.places):  # that was every pair with a knot on a value, and these are the rest
@@ -112,33 +114,35 @@ class Climber:
 
     def _inner_pairs(self, base: Array, among: Array) -> list[Beam]:
         land = self._scanner
-        if not land or land.bend.room.spots is not None:
+        if not land or land.term.constraints.candidates is not None:
             return []
         return [self.best(Beam(*land.inner_pairs(base, among)), most=1)]
 
     def add_three(self, base: Array) -> list[Beam]:
         """One knot on each seed, and two close ones that act as the best jump."""
-        land, room = self._scanner, self.land.bend.room
-        if not land or land.bend.basis.jump:
+        land, room = self._scanner, self.land.term.constraints
+        if not land or land.term.basis.jump:
             return []
         seeded = with_knot(base[None], thin(land.places, min(self.seeds, 30)))
         losses = land.scanned(seeded, jump=True)[1]
         kept = np.argsort(losses.min(axis=1))[: self.width // 2]
-        gap, margin = losses[kept].argmin(axis=1), (room.size - 1) // 2
+        gap, margin = losses[kept].argmin(axis=1), (room.min_size - 1) // 2
         pair = land.gaps.low.take(gap - margin, mode="clip"), land.gaps.high.take(gap + margin, mode="clip")
         sets = np.sort(np.column_stack([seeded[kept], *pair]), axis=1)
         return [Beam(sets, np.where(room.allows(sets), losses[kept, gap], np.inf))]
 
     def nudge(self, knots: Array) -> list[Beam]:
         """Shallow optima hide close by, where two neighbours must shift together."""
-        land, movable = self.land, np.flatnonzero(self.land.bend.movable(knots))
+        land, movable = self.land, np.flatnonzero(self.land.term.movable(knots))
         useful = self._scanner and not self.rough and len(movable) > 1 and self.seeds < len(land.places)
         if not useful or not self._untried(knots[None], b"nudge"):
             return []
         near = (np.searchsorted(land.places, knots)[:, None] + _NUDGES).clip(0, len(land.places) - 1)
         pairs = [list(pair) for pair in itertools.pairwise(movable)]
         found = self._paired(np.vstack([with_knot(np.delete(knots, p)[None], land.places[near[p[0]]]) for p in pairs]))
-        if len(movable) == 2 and len(land.bend.room.values) < 5000:  # with more, such optima differ by next to nothing
+        if (
+            len(movable) == 2 and len(land.term.constraints.values) < 5000
+        ):  # with more, such optima differ by next to nothing
             among = np.unique((near[movable, :1] + np.arange(2, 15)).clip(max=len(land.gaps.low) - 1))
             found += self._inner_pairs(np.delete(knots, movable), among)
         return found
@@ -147,7 +151,7 @@ class Climber:
         """The sets less `count` of their searched knots: any, or neighbours if there are many."""
         fewer = []
         for one in sets:
-            movable = np.flatnonzero(self.land.bend.movable(one))
+            movable = np.flatnonzero(self.land.term.movable(one))
             drops = [d for d in itertools.combinations(movable, count) if len(movable) <= 5 or d[-1] - d[0] < count]
             fewer += [np.delete(one, drop) for drop in drops]
         return np.array(fewer).reshape(len(fewer), max(sets.shape[1] - count, 0))
@@ -175,7 +179,7 @@ class Climber:
             found = [self.add_one(bases[self._untried(bases, b"one")], 2)]
             found += self.add_two(self.without(beam.sets[:1], 2)) + self.nudge(beam.sets[0])
             before, beam = beam.losses[0], self.best(beam, self.polished(*found, to_beat=beam.losses[0]))
-            if beam.losses[0] >= before - abs(before) * (0.5 / len(self.land.bend.order) if self.rough else TOLERANCE):
+            if beam.losses[0] >= before - abs(before) * (0.5 / len(self.land.term.order) if self.rough else TOLERANCE):
                 break
         return beam
 
@@ -187,7 +191,7 @@ def overfitted(beams: list[Beam], dispersion: float, n_rows: float) -> bool:
     return len(beams) > 3 and criteria[-1] > criteria.min() + 10 * dispersion
 
 
-def dips(losses: Array, most: int) -> tuple[Array, Array]:
+def local_minima(losses: Array, most: int) -> tuple[Array, Array]:
     """The row and column of each row's lowest few local minima."""
     dip = np.isfinite(losses)
     dip[:, 1:] &= losses[:, 1:] < losses[:, :-1]

@@ -7,14 +7,14 @@ a value moves only to a side where the loss falls, and steps that stop at a gap'
 import numpy as np
 
 from ..arrays import Array, dot
-from .landscape import Landscape, Solved
+from .loss import KnotLoss, Solved
 
 TOLERANCE = 1e-10
 ROUNDS = 15
 
 
 def polish(
-    land: Landscape, sets: Array, to_beat: float | None = None, held: Array | None = None, rounds: int = ROUNDS
+    land: KnotLoss, sets: Array, to_beat: float | None = None, held: Array | None = None, rounds: int = ROUNDS
 ) -> tuple[Array, Array]:
     """The improved sets and their losses. In each set, the knot at its place in `held` stays.
 
@@ -22,11 +22,11 @@ def polish(
     """
     sets, solved = sets.copy(), land.solve(sets)
     active = np.flatnonzero(np.isfinite(solved.losses))
-    for _ in range(0 if land.bend.basis.jump else rounds):
+    for _ in range(0 if land.term.basis.jump else rounds):
         if not len(active):
             break
         now = sets[active]
-        free = land.bend.movable(now) & (True if held is None else now != held[active, None])
+        free = land.term.movable(now) & (True if held is None else now != held[active, None])
         trials, settled = _trials(land, now, Solved(*(part[active] for part in solved)), free)
         tried = land.solve(trials)
         best = tried.losses.reshape(-1, len(active)).argmin(axis=0) * len(active) + np.arange(len(active))
@@ -43,15 +43,15 @@ def polish(
     return sets, solved.losses
 
 
-def _trials(land: Landscape, sets: Array, solved: Solved, movable: Array) -> tuple[Array, Array]:
+def _trials(land: KnotLoss, sets: Array, solved: Solved, movable: Array) -> tuple[Array, Array]:
     """A few moves of each set, stacked move by move, and which sets the first move takes to their optimum."""
-    bend, room, n_knots = land.bend, land.bend.room, sets.shape[1]
-    changes = bend.changes(solved.params, n_knots)
-    rightward = bend.derivatives(sets, changes)
-    leftward = bend.derivatives(np.nextafter(sets, -np.inf), changes)
+    term, room, n_knots = land.term, land.term.constraints, sets.shape[1]
+    changes = term.changes(solved.params, n_knots)
+    rightward = term.derivatives(sets, changes)
+    leftward = term.derivatives(np.nextafter(sets, -np.inf), changes)
     pull_right, pull_left = dot(rightward, solved.scores[:, None]), -dot(leftward, solved.scores[:, None])
     pull_right[sets >= room.limits[1]] = pull_left[sets <= room.limits[0]] = 0
-    if room.spots is None:
+    if room.candidates is None:
         (least, most), (earliest, latest) = room.ranks(sets), room.slack(sets)
         pull_right[most > latest] = pull_left[least < earliest] = 0
     goes_right = pull_right >= pull_left
@@ -63,7 +63,7 @@ def _trials(land: Landscape, sets: Array, solved: Solved, movable: Array) -> tup
 
     def newton(rows: Array | slice) -> Array:
         params = land.solve(sets[rows], derivatives[rows] * free[rows][..., None]).params
-        old, new = changes[rows], bend.changes(params[:, :-n_knots], n_knots)
+        old, new = changes[rows], term.changes(params[:, :-n_knots], n_knots)
         overlap = dot(old, new)  # the new change of slope makes the step exact within the gaps
         return params[:, -n_knots:] * dot(old, old) / np.where(overlap != 0, overlap, np.inf) * free[rows]
 
@@ -78,6 +78,6 @@ def _trials(land: Landscape, sets: Array, solved: Solved, movable: Array) -> tup
     share = np.divide(reach, np.abs(step), out=np.ones_like(step), where=np.abs(step) > reach).min(axis=1)
     short = np.where(share < 1, share * (1 + 1e-9), 1)[:, None] * step
     moves = np.stack([full, sets + 0.35 * step, np.clip(sets + step, low, high), np.clip(sets + short, low, high)])
-    settled = (share == 1) & (free == movable).all(axis=1) & (len(bend.multipliers) == 1) & (room.spots is None)
+    settled = (share == 1) & (free == movable).all(axis=1) & (len(term.multipliers) == 1) & (room.candidates is None)
     moves = moves[:1] if settled.all() else moves
     return np.sort(np.where((moves != sets) & movable, room.snap(moves), sets), axis=-1).reshape(-1, n_knots), settled

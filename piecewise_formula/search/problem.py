@@ -7,12 +7,12 @@ import numpy as np
 
 from ..arrays import Array, distinct
 from ..basis import Basis
-from .objectives import Fit, Objective
-from .room import Room
+from ..objectives.base import Fit, Objective
+from .constraints import KnotConstraints
 
 
 @dataclass(frozen=True, eq=False)
-class Bend:
+class SearchedTerm:
     """A term whose knots move. Its basis holds the given ones, which stay.
 
     Each column of the basis enters once per row of `multipliers` (all ones, without interactions).
@@ -22,33 +22,39 @@ class Bend:
     x: Array
     multipliers: Array
     basis: Basis
-    room: Room
+    constraints: KnotConstraints
     order: Array
 
     def movable(self, knots: Array) -> Array:
         return (knots[..., None] != self.basis.knots).all(axis=-1)
 
     @classmethod
-    def of(cls, x: Array, multipliers: Array, basis: Basis, rule: Room, weights: Array | None) -> "Bend":
+    def of(
+        cls, x: Array, multipliers: Array, basis: Basis, rule: KnotConstraints, weights: Array | None
+    ) -> "SearchedTerm":
         """A bend on these rows, under a rule that may come from other rows."""
         order = np.argsort(x)
         order = order if weights is None or weights.all() else order[weights[order] > 0]
         return cls(x, multipliers, basis, replace(rule, values=distinct(x[order])), order)
 
     def has_room(self, count: int) -> bool:
-        given, room = self.basis.knots, self.room
-        if not len(given) and room.spots is None and np.isinf(room.bounds).all():
-            return len(room.values) >= max(room.size * (count + 1), count + 2)
+        given, room = self.basis.knots, self.constraints
+        if not len(given) and room.candidates is None and np.isinf(room.bounds).all():
+            return len(room.values) >= max(room.min_size * (count + 1), count + 2)
         return bool(room.allows(given)) and len(room.pack(given, count)) == len(given) + count
 
     def tidy(self, knots: Array) -> Array:
         """Knots that only rounding keeps off an x value, moved onto it."""
-        values = self.room.values
+        values = self.constraints.values
         after = np.searchsorted(values, knots).clip(1, len(values) - 1)
         low, high = values[after - 1], values[after]
         nearest = np.where(knots - low < high - knots, low, high)
-        close = (np.abs(knots - nearest) < 1e-9 * (high - low)) & self.movable(knots) & (self.room.spots is None)
-        return np.where(close, np.clip(nearest, *self.room.bounds), knots)
+        close = (
+            (np.abs(knots - nearest) < 1e-9 * (high - low))
+            & self.movable(knots)
+            & (self.constraints.candidates is None)
+        )
+        return np.where(close, np.clip(nearest, *self.constraints.bounds), knots)
 
     def width(self, n_knots: int) -> int:
         return (len(self.basis.sloped(n_knots)) + self.basis.jump * n_knots) * len(self.multipliers)
@@ -75,30 +81,30 @@ class Bend:
 
     def splits(self, knots: Array) -> Array:
         """The knots, moved just left of a value that min_size counts in the run to their right."""
-        latest = self.room.slack(knots)[1]
-        first_right = self.room.values[latest.clip(0, len(self.room.values) - 1)]
+        latest = self.constraints.slack(knots)[1]
+        first_right = self.constraints.values[latest.clip(0, len(self.constraints.values) - 1)]
         return np.where(first_right == knots, np.nextafter(knots, -np.inf), knots)
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
     fixed: Array
-    bends: Sequence[Bend]
+    terms: Sequence[SearchedTerm]
     objective: Objective
 
     @property
     def nearly_quadratic(self) -> bool:
         """Whether there are so many rows that a GLM's working least squares can stand in for it, near a fit."""
-        return self.objective.faithful and self.fixed.shape[1] > 20_000
+        return self.objective.has_exact_curvature and self.fixed.shape[1] > 20_000
 
     def design(self, knots: Sequence[Array]) -> Array:
-        return np.vstack([self.fixed, *(bend.columns(k) for bend, k in zip(self.bends, knots, strict=True))])
+        return np.vstack([self.fixed, *(term.columns(k) for term, k in zip(self.terms, knots, strict=True))])
 
     def fit(self, knots: Sequence[Array], start: Fit | None = None) -> Fit | None:
         return self.objective.fit(self.design(knots), start)
 
     def only(self, index: int, knots: Sequence[Array], *extra: Array) -> "Problem":
         """The problem for one term, with the others held at these knots."""
-        held = [bend.columns(knots[i]) for i, bend in enumerate(self.bends) if i != index]
+        held = [term.columns(knots[i]) for i, term in enumerate(self.terms) if i != index]
         fixed = np.vstack([self.fixed, *held, *extra]) if held or extra else self.fixed
-        return replace(self, fixed=fixed, bends=[self.bends[index]])
+        return replace(self, fixed=fixed, terms=[self.terms[index]])

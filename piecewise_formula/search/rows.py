@@ -6,76 +6,76 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, dot, fingerprint, orthonormal, residualize
-from .objectives import LeastSquares
-from .problem import Bend, Problem
+from ..objectives.least_squares import LeastSquares
+from .problem import Problem, SearchedTerm
 
 _GROWTH = 1.7
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class SortedRows:
     """Rows in order of x, with the weights multiplied in and the fixed columns projected out.
 
     The fixed columns are `fixed @ span`, and the response is `explained @ span + residual`.
     """
 
-    bend: Bend
+    term: SearchedTerm
     span: Array
     residual: Array
     fixed: Array
     explained: Array
 
     @classmethod
-    def of(cls, fixed: Array, bend: Bend, y: Array, weights: Array) -> "Rows":
-        order = bend.order
-        y, multipliers, fixed, weights = (_take(a, order) for a in (y, bend.multipliers, fixed, weights))
+    def of(cls, fixed: Array, term: SearchedTerm, y: Array, weights: Array) -> "SortedRows":
+        order = term.order
+        y, multipliers, fixed, weights = (_take(a, order) for a in (y, term.multipliers, fixed, weights))
         root = np.sqrt(weights)
-        x = bend.room.values if len(order) == len(bend.room.values) else bend.x[order]
+        x = term.constraints.values if len(order) == len(term.constraints.values) else term.x[order]
         fixed *= root
         span = orthonormal(fixed)[0]
-        unsolved = cls(replace(bend, x=x, multipliers=multipliers * root), span, y, fixed @ span.T, y[:0])
+        unsolved = cls(replace(term, x=x, multipliers=multipliers * root), span, y, fixed @ span.T, y[:0])
         return unsolved.with_response(y * root)
 
-    def with_response(self, y: Array) -> "Rows":
+    def with_response(self, y: Array) -> "SortedRows":
         explained = self.span @ y
         return replace(self, residual=y - np.dot(explained, self.span), explained=explained)
 
     def problem(self) -> Problem:
         y = self.explained @ self.span + self.residual
-        return Problem(self.fixed @ self.span, [self.bend], LeastSquares(y, np.ones(len(y))))
+        return Problem(self.fixed @ self.span, [self.term], LeastSquares(y, np.ones(len(y))))
 
     def spans(self, columns: Array) -> bool:
         """Whether the fixed columns can stand in for these."""
         left = residualize(columns, self.span)
         return bool((dot(left, left) <= 1e-20 * dot(columns, columns)).all())
 
-    def compress(self, cuts: Array) -> "Rows":
+    def compress(self, cuts: Array) -> "SortedRows":
         """Replace the rows between cuts, which are x values, by two for each pattern of multipliers.
 
         The two match the mean and variance of x and the cell's regression on it. So the loss is exact
         for knots at cuts, and close for knots elsewhere. A few last rows keep the scatter in the cells.
         """
         vectors = np.vstack([self.span, self.residual])
-        starts = np.unique(np.append(0, np.searchsorted(self.bend.x, cuts)))
-        order, starts, loading, patterns = _by_pattern(self.bend.multipliers, starts[starts < len(self.bend.x)])
-        cell, x, root, merged = _two_rows_each(self.bend.x[order], loading[order], vectors[:, order], starts)
+        starts = np.unique(np.append(0, np.searchsorted(self.term.x, cuts)))
+        order, starts, loading, patterns = _by_pattern(self.term.multipliers, starts[starts < len(self.term.x)])
+        cell, x, root, merged = _two_rows_each(self.term.x[order], loading[order], vectors[:, order], starts)
         gram = vectors @ vectors.T
         norms = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
         sizes, directions = np.linalg.eigh((gram - merged @ merged.T) / np.outer(norms, norms))
         scatter = norms[:, None] * (directions * np.sqrt(np.where(sizes > 1e-14, sizes, 0))) @ directions.T
         merged = np.hstack([merged, scatter])
         multipliers = np.hstack([root * patterns[:, cell], np.zeros((len(patterns), len(gram)))])
-        bend = replace(self.bend, x=np.append(x, [x[-1]] * len(gram)), multipliers=multipliers)
-        return replace(self, bend=bend, span=merged[:-1], residual=merged[-1])
+        term = replace(self.term, x=np.append(x, [x[-1]] * len(gram)), multipliers=multipliers)
+        return replace(self, term=term, span=merged[:-1], residual=merged[-1])
 
     @staticmethod
     def small(n_cells: int) -> int:
         """The most distinct values that are not worth merging into this many cells."""
         return 4 * n_cells
 
-    def zoom(self, n_cells: int, foci: Array, window: int = 4) -> "Rows":
+    def coarsen(self, n_cells: int, foci: Array, window: int = 4) -> "SortedRows":
         """Compress to even cells that narrow toward the edges, and to a window of single values at the foci."""
-        room = self.bend.room
+        room = self.term.constraints
         n = len(room.values)
         if n <= self.small(n_cells):
             return self if len(self.residual) <= self.small(n_cells) else self.compress(room.values)
@@ -85,7 +85,7 @@ class Rows:
             steps = np.append(np.arange(width), widening.astype(int))
             return (np.searchsorted(room.values, places)[:, None] + np.append(-steps, steps + 1)).ravel()
 
-        edges = around(np.append(room.limits, self.bend.basis.knots), 3)
+        edges = around(np.append(room.limits, self.term.basis.knots), 3)
         ranks = np.concatenate([np.arange(n_cells) * n // n_cells, edges, around(foci, window)])
         even = np.linspace(*room.limits, n_cells // 4)  # keeps sparse stretches of x from merging
         return self.compress(np.append(room.values[ranks.clip(0, n - 1)], even))

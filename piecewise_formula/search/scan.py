@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, dot
-from .room import Gaps
-from .rows import Rows
+from .constraints import Gaps
+from .rows import SortedRows
 
 # What is left of a column after projection is trusted down to this share of its squared length.
 _TRUST = 1e-13
@@ -23,8 +23,8 @@ class Scan:
     Beside a line both are the same model, and the shorter one loses fewer digits to the projection.
     """
 
-    def __init__(self, rows: Rows, gaps: Gaps, turn: int) -> None:
-        x, self.loading, self.gaps, self.turn = rows.bend.x, rows.bend.multipliers[0], gaps, turn
+    def __init__(self, rows: SortedRows, gaps: Gaps, turn: int) -> None:
+        x, self.loading, self.gaps, self.turn = rows.term.x, rows.term.multipliers[0], gaps, turn
         self.sides: list[tuple[slice, Array, Any, slice]] = []
         left, right = gaps.split[:turn], gaps.split[turn:]
         if len(left):
@@ -124,9 +124,9 @@ def _running(values: Array, widths: Array) -> tuple[Array, Array]:
     return step, hinge.cumsum(axis=-1, out=hinge)
 
 
-def scan_for(rows: Rows, gaps: Gaps, flat: tuple[int, ...], level: bool) -> Scan | None:
+def scan_for(rows: SortedRows, gaps: Gaps, flat: tuple[int, ...], level: bool) -> Scan | None:
     """A scan, if one more knot adds just one hinge. `level` says whether the model has an intercept."""
-    loading, x = rows.bend.multipliers, rows.bend.x
+    loading, x = rows.term.multipliers, rows.term.x
     if len(loading) > 1 or not len(gaps.low):
         return None
     if flat == (0,) or not (flat or level):

@@ -8,10 +8,10 @@ import numpy as np
 
 from ..arrays import Array, distinct, dot, residualize, thin
 from ..messages import progress
-from .objectives import Fit
+from ..objectives.base import Fit
+from .constraints import Gaps
 from .problem import Problem
-from .room import Gaps
-from .rows import Rows
+from .rows import SortedRows
 from .scan import Scan, scan_for
 
 
@@ -29,20 +29,20 @@ def with_knot(bases: Array, places: Array) -> Array:
     return np.sort(pairs, axis=1)
 
 
-class Landscape:
+class KnotLoss:
     """Any objective, by a refit for each set. A set that the room does not allow has an infinite loss."""
 
     scan: Scan | None = None
 
     def __init__(self, problem: Problem, start: Fit | None) -> None:
-        self.problem, self.bend, self.start = problem, problem.bends[0], start
-        self.values = self.bend.room.values
-        self.grid = int(np.clip(40_000 / len(self.bend.x), 30, problem.objective.grid))
+        self.problem, self.term, self.start = problem, problem.terms[0], start
+        self.values = self.term.constraints.values
+        self.grid = int(np.clip(40_000 / len(self.term.x), 30, problem.objective.max_grid))
         self._fits: dict[bytes, Fit | None] = {}
 
     @cached_property
     def gaps(self) -> Gaps:
-        return self.bend.room.gaps(self.values)
+        return self.term.constraints.gaps(self.values)
 
     @cached_property
     def places(self) -> Array:
@@ -50,19 +50,19 @@ class Landscape:
         return np.union1d(self.gaps.low, self.gaps.high[-1:])
 
     def fit(self, knots: Array, extra: Array | None = None) -> Fit | None:
-        bend, objective, design = self.bend, self.problem.objective, self.problem.design([knots])
+        term, objective, design = self.term, self.problem.objective, self.problem.design([knots])
         fit = objective.fit(design if extra is None else np.vstack([design, extra]), self.start)
         if fit and fit.at_limit and extra is None:
             # The slope grows without bound on the way to a separated place. The step columns show it early.
-            steps = (bend.x > bend.splits(knots)[:, None])[:, None] * bend.multipliers
-            wider = design if bend.basis.jump else np.vstack([design, *steps])
+            steps = (term.x > term.splits(knots)[:, None])[:, None] * term.multipliers
+            wider = design if term.basis.jump else np.vstack([design, *steps])
             return fit if objective.fit(wider, self.start) and objective.fit(design) else None
         return fit
 
     def solve(self, sets: Array, extra: Array | None = None) -> Solved:
-        n_rows, width = len(self.bend.x), self.bend.width(sets.shape[1]) + (0 if extra is None else extra.shape[1])
+        n_rows, width = len(self.term.x), self.term.width(sets.shape[1]) + (0 if extra is None else extra.shape[1])
         solved = Solved(np.full(len(sets), np.inf), np.zeros((len(sets), width)), np.zeros((len(sets), n_rows)))
-        for i in np.flatnonzero(self.bend.room.allows(sets)):
+        for i in np.flatnonzero(self.term.constraints.allows(sets)):
             key = sets[i].tobytes()
             if extra is None and key in self._fits:
                 fit = self._fits[key]
@@ -85,7 +85,7 @@ class Landscape:
         return losses, np.broadcast_to(places, losses.shape)
 
 
-class LeastSquaresLandscape(Landscape):
+class LeastSquaresLoss(KnotLoss):
     """Least squares, with whole batches solved at once.
 
     It uses the segment basis, whose columns stay distinct for knots that are close to each other or
@@ -94,19 +94,19 @@ class LeastSquaresLandscape(Landscape):
 
     grid = 200
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: SortedRows) -> None:
         self.rows, self.start = rows, None
-        bend = rows.bend
-        self.level = rows.spans(bend.multipliers)
-        basis = replace(bend.basis, kind="segment", origin=bend.x[0] if self.level else bend.basis.origin)
-        if basis.flat == (0,) and rows.spans(bend.multipliers * (bend.x - basis.origin)):
+        term = rows.term
+        self.level = rows.spans(term.multipliers)
+        basis = replace(term.basis, kind="segment", origin=term.x[0] if self.level else term.basis.origin)
+        if basis.flat == (0,) and rows.spans(term.multipliers * (term.x - basis.origin)):
             basis = replace(basis, flat=())  # x + hinge(x, linear=False)
-        self.bend = replace(bend, basis=basis)
-        self.values = distinct(bend.x)
+        self.term = replace(term, basis=basis)
+        self.values = distinct(term.x)
 
     @classmethod
-    def of(cls, problem: Problem, y: Array, weights: Array) -> "LeastSquaresLandscape":
-        return cls(Rows.of(problem.fixed, problem.bends[0], y, weights))
+    def of(cls, problem: Problem, y: Array, weights: Array) -> "LeastSquaresLoss":
+        return cls(SortedRows.of(problem.fixed, problem.terms[0], y, weights))
 
     @cached_property
     def problem(self) -> Problem:  # type: ignore[override]
@@ -114,15 +114,15 @@ class LeastSquaresLandscape(Landscape):
 
     @cached_property
     def gaps(self) -> Gaps:
-        return self.bend.room.gaps(self.bend.x)
+        return self.term.constraints.gaps(self.term.x)
 
     @cached_property
     def scan(self) -> Scan | None:  # type: ignore[override]
-        return scan_for(self.rows, self.gaps, self.bend.basis.flat, self.level)
+        return scan_for(self.rows, self.gaps, self.term.basis.flat, self.level)
 
     def _unit_columns(self, sets: Array, extra: Array | None) -> tuple[Array, Array]:
         """The columns, free of the fixed ones and of length 1 (or 0 if nothing is left), and their lengths."""
-        columns = self.bend.columns(sets)
+        columns = self.term.columns(sets)
         if extra is not None:
             columns = np.concatenate([columns, extra], axis=1)
         before = dot(columns, columns)
@@ -139,11 +139,11 @@ class LeastSquaresLandscape(Landscape):
         params = np.linalg.solve(gram, (columns @ self.rows.residual)[..., None])[..., 0]
         residuals = self.rows.residual - (params[:, None] @ columns)[:, 0]
         return Solved(
-            np.where(self.bend.room.allows(sets), dot(residuals, residuals), np.inf), params / norms, residuals
+            np.where(self.term.constraints.allows(sets), dot(residuals, residuals), np.inf), params / norms, residuals
         )
 
     def losses(self, sets: Array) -> Array:
-        size = max(1, 30_000 // self.bend.multipliers.size)
+        size = max(1, 30_000 // self.term.multipliers.size)
         return np.concatenate([self.solve(sets[i : i + size]).losses for i in range(0, len(sets), size)])
 
     def project(self, bases: Array, extra: Array | None = None) -> tuple[Array, Array]:
@@ -160,11 +160,11 @@ class LeastSquaresLandscape(Landscape):
         """Each base's own loss, and in every gap the loss with one more knot at its best place, and that place."""
         assert self.scan is not None
         span, residuals = self.project(bases, extra)
-        gains, places = self.scan.gains(span, residuals, jump or self.bend.basis.jump)
+        gains, places = self.scan.gains(span, residuals, jump or self.term.basis.jump)
         before = dot(residuals, residuals)
         losses = np.subtract(before[:, None], gains, out=gains)
         if bases.shape[1]:
-            losses[self.bend.room.blocked(bases, self.gaps.rank)] = np.inf
+            losses[self.term.constraints.blocked(bases, self.gaps.rank)] = np.inf
         return before, losses, places
 
     def inner_pairs(self, base: Array, among: Array) -> tuple[Array, Array]:
@@ -175,9 +175,9 @@ class LeastSquaresLandscape(Landscape):
         """
         low, high = self.gaps.low[among], self.gaps.high[among]
         middles = (low + high) / 2
-        seeded, steps = with_knot(base[None], middles), (self.bend.x > middles[:, None, None]) * self.bend.multipliers
+        seeded, steps = with_knot(base[None], middles), (self.term.x > middles[:, None, None]) * self.term.multipliers
         losses, places = (part[:, among] for part in self.scanned(seeded, extra=steps)[1:])
-        inside = (low < places) & (places < high) & np.isfinite(losses) & self.bend.room.allows(seeded)[:, None]
+        inside = (low < places) & (places < high) & np.isfinite(losses) & self.term.constraints.allows(seeded)[:, None]
         first, second = np.nonzero(np.triu(inside & inside.T, 1))
         sets = np.column_stack([np.tile(base, (len(first), 1)), places[second, first], places[first, second]])
         return np.sort(sets, axis=1), losses[first, second]
@@ -185,6 +185,6 @@ class LeastSquaresLandscape(Landscape):
     def insertions(self, bases: Array, most: int | None = None) -> tuple[Array, Array]:
         if self.scan is None:
             return super().insertions(bases, most)
-        size = max(1, 15_000 // len(self.bend.x))
+        size = max(1, 15_000 // len(self.term.x))
         _, losses, places = zip(*(self.scanned(bases[i : i + size]) for i in range(0, len(bases), size)), strict=True)
         return np.vstack(losses), np.vstack(places)

@@ -1,6 +1,5 @@
-"""What a search minimises. Each loss is a residual sum of squares, a deviance or -2 log L."""
+"""Objectives beyond least squares."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,90 +8,21 @@ import numpy as np
 import scipy
 
 from ..arrays import Array, orthonormal
+from .base import Fit, Objective
 
 
-@dataclass(frozen=True, eq=False)
-class Fit:
-    """A model at fixed knots.
-
-    Near it, the loss is like weighted least squares on `predictor + residual`, and a change d of
-    the parameters raises it by d' inv(cov) d. `at_limit` says that some mean is all but 0 or 1.
-    """
-
-    loss: float
-    params: Array
-    cov: Array
-    predictor: Array
-    residual: Array
-    weights: Array
-    at_limit: bool = False
-    nuisance: Any = None
-
-    def working(self) -> tuple[Array, Array]:
-        """The response and weights of that least-squares problem, with no weight so small that its row overflows."""
-        weights = np.where(self.weights > 0, np.maximum(self.weights, 1e-10 * self.weights.max() * self.at_limit), 0)
-        return self.predictor + self.residual * self.weights / np.where(weights > 0, weights, 1), weights
-
-
-class Objective(ABC):
-    #: Whether the working least-squares problem has the loss's own curvature, as well as its gradient.
-    faithful = True
-    #: The most places on a grid that are worth a refit each.
-    grid = 160
-    #: The observations that frequency weights add to the rows.
-    repeats = 0.0
-
+class _Orthonormal(Objective):
     def fit(self, design: Array, start: Fit | None = None) -> Fit | None:
-        """The best fit, or None if it does not converge or separates."""
         span, mix = orthonormal(design)
         fit = self.fit_orthonormal(span, start)
         return fit and replace(fit, params=fit.params @ mix, cov=mix.T @ fit.cov @ mix)
 
-    @abstractmethod
-    def fit_orthonormal(self, span: Array, start: Fit | None) -> Fit | None: ...
-
-    def dispersion(self, fit: Fit, df: float) -> float:
-        """What a difference of losses must be divided by to be a likelihood ratio."""
-        return float(fit.weights @ fit.residual**2) / df
+    def fit_orthonormal(self, span: Array, start: Fit | None) -> Fit | None:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False)
-class LeastSquares(Objective):
-    y: Array
-    weights: Array
-
-    def fit(self, design: Array, start: Fit | None = None) -> Fit:
-        root = np.sqrt(self.weights)
-        span, mix = orthonormal(design * root)
-        params = span @ (self.y * root) @ mix
-        predictor = params @ design
-        residual = self.y - predictor
-        return Fit(float(self.weights @ residual**2), params, mix.T @ mix, predictor, residual, self.weights)
-
-    def fit_orthonormal(self, span: Array, start: Fit | None) -> Fit:
-        return self.fit(span)
-
-
-@dataclass(frozen=True, eq=False)
-class Whitened(Objective):
-    """Least squares after a linear map of the rows, for a known covariance of the errors."""
-
-    y: Array
-    whitener: Array
-    faithful = False
-
-    def fit_orthonormal(self, span: Array, start: Fit | None) -> Fit:
-        white = LeastSquares(self.whitener @ self.y, np.ones(len(self.y))).fit(span @ self.whitener.T)
-        weights = self.whitener.diagonal() ** 2
-        score = white.residual @ self.whitener
-        return replace(white, predictor=white.params @ span, residual=score / weights, weights=weights)
-
-    def dispersion(self, fit: Fit, df: float) -> float:
-        return fit.loss / df
-
-
-@dataclass(frozen=True, eq=False)
-class Deviance(Objective):
+class Deviance(_Orthonormal):
     """A generalised linear model, by iteratively reweighted least squares on a statsmodels family."""
 
     y: Array
@@ -101,7 +31,7 @@ class Deviance(Objective):
     family: Any
     #: The least dispersion to assume: 1 for counts, 0 where it is free, None where it is exactly 1.
     least_dispersion: float | None
-    repeats: float = 0.0
+    n_repeats: float = 0.0
 
     def fit_orthonormal(self, span: Array, start: Fit | None) -> Fit | None:
         return self._iterate(span, start) or (start and self._iterate(span, None))
@@ -144,12 +74,12 @@ class Deviance(Objective):
 
 
 @dataclass(frozen=True, eq=False)
-class CheckLoss(Objective):
+class CheckLoss(_Orthonormal):
     """Quantile regression, solved exactly as a linear programme."""
 
     y: Array
     q: float
-    faithful = False
+    has_exact_curvature = False
 
     def fit_orthonormal(self, span: Array, start: Fit | None) -> Fit | None:
         centred = self.y - span @ self.y @ span
@@ -181,12 +111,12 @@ class CheckLoss(Objective):
 
 
 @dataclass(frozen=True, eq=False)
-class Likelihood(Objective):
+class Likelihood(_Orthonormal):
     """A likelihood that the host maximises."""
 
     maximise: Callable[[Array, Fit | None], Fit | None]
-    faithful = False
-    grid = 40
+    has_exact_curvature = False
+    max_grid = 40
 
     def fit_orthonormal(self, span: Array, start: Fit | None) -> Fit | None:
         return self.maximise(span, start)

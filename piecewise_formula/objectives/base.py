@@ -1,0 +1,121 @@
+"""The interface of an objective, and what a fit at fixed knots returns."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+
+# A working residual grows as its weight vanishes, so weights are kept above this share of the
+# largest. Below it the working response would overflow in sums of squares.
+_LEAST_WORKING_WEIGHT = 1e-10
+
+
+class WeightedResponse(NamedTuple):
+    """The response and weights of a least-squares problem."""
+
+    y: Array
+    weights: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A model at fixed knots.
+
+    Near it, the loss is like weighted least squares on `predictor + residual`, and a change d of
+    the parameters raises it by d' inv(cov) d. `at_limit` says that some mean is all but on the
+    edge of its range. `nuisance` holds any other parameters, like variances.
+    """
+
+    loss: float
+    params: Array
+    cov: Array
+    predictor: Array
+    residual: Array
+    weights: Array
+    at_limit: bool = False
+    nuisance: Array | None = None
+
+    def working(self) -> WeightedResponse:
+        """The working least-squares problem."""
+        if not self.at_limit:
+            return WeightedResponse(self.predictor + self.residual, self.weights)
+        raised = np.maximum(self.weights, _LEAST_WORKING_WEIGHT * self.weights.max())
+        residual = self.residual * self.weights / raised
+        return WeightedResponse(self.predictor + residual, raised * (self.weights > 0))
+
+
+@dataclass(frozen=True)
+class Dispersion:
+    """What is assumed about the dispersion.
+
+    It is `known`, or else estimated from the Pearson residuals or `by_deviance`. It is `nominal`
+    where the model says 1 but the data often say more, as for counts.
+    """
+
+    known: float | None = None
+    nominal: bool = False
+    by_deviance: bool = False
+
+
+class Objective(ABC):
+    """A loss, as a function of the design."""
+
+    #: Whether the working problem has the loss's own curvature, as well as its gradient.
+    has_exact_curvature: ClassVar[bool] = True
+    #: Whether the loss is a sum of squared errors, on which `with_errors` can draw new data.
+    sums_squares: ClassVar[bool] = False
+    #: Whether adding a constant to the predictor changes nothing, so that a design needs none.
+    absorbs_constant: ClassVar[bool] = False
+    #: The most places on a grid that are worth a fit each.
+    max_grid: ClassVar[int] = 160
+
+    assumed = Dispersion()
+    #: The observations that frequency weights add to the rows.
+    n_repeats = 0.0
+
+    @abstractmethod
+    def fit(self, design: Array, start: Fit | None = None) -> Fit | None:
+        """The best fit, or None if it separates or does not converge. `start` is a nearby fit."""
+
+    def as_least_squares(self) -> WeightedResponse | None:
+        """The loss itself as a weighted least-squares problem, if it is one."""
+        return None
+
+    def whiten(self, columns: Array, fit: Fit) -> Array:
+        """The columns, so transformed that their inner products are the information at the fit."""
+        return columns * np.sqrt(fit.weights)
+
+    def whitened_residual(self, fit: Fit) -> Array:
+        """The Pearson residuals. Their inner product with a whitened column is its score."""
+        return fit.residual * np.sqrt(fit.weights)
+
+    def dispersion(self, fit: Fit, df: float) -> float:
+        """What a difference of losses must be divided by to be a likelihood ratio."""
+        if self.assumed.known is not None:
+            return self.assumed.known
+        if self.assumed.by_deviance or self.sums_squares:
+            return fit.loss / df
+        pearson = float(np.sum(self.whitened_residual(fit) ** 2)) / df
+        return max(pearson, 1.0) if self.assumed.nominal else pearson
+
+    def overdispersion_pvalue(self, fit: Fit, df: float) -> float:
+        """The evidence that a nominal dispersion of 1 is too small."""
+        return 1.0
+
+    def rounding_error(self, null_loss: float) -> float:
+        """The loss that rounding alone can explain, given the loss without the searched knots."""
+        return 0.0
+
+    def with_errors(self, fit: Fit, whitened_errors: Array) -> "Objective":
+        """The objective for a response that is the fit's predictor plus these errors."""
+        raise NotImplementedError
+
+    def without_separated_rows(self, design: Array) -> "tuple[Objective, Array] | None":
+        """If the design predicts some rows perfectly, the objective that gives them no weight.
+
+        With it come the parameters that take those rows to their limit and leave the others.
+        """
+        return None

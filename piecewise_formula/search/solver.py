@@ -1,0 +1,78 @@
+"""The interface of a solver, and the search for several terms by turns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..objectives.base import Objective
+from .polish import TOLERANCE
+from .problem import Problem
+
+# Terms that take turns settle in a few rounds. This only ends a slow drift along a ridge.
+_MAX_ROUNDS = 30
+
+
+class Solution(NamedTuple):
+    """The best knots that a solver found for one count, given ones too, and their loss."""
+
+    knots: Array
+    loss: float
+    proven: bool = False
+
+
+class NoFit(ValueError):
+    """The model cannot be fitted at any of the knots."""
+
+
+class Solver(ABC):
+    """A way to find the knots of a problem that has one searched term."""
+
+    @abstractmethod
+    def solve(self, problem: Problem, max_knots: int, every_count: bool = False) -> list[Solution]:
+        """The solutions for 0, 1, ... `max_knots` searched knots, or as far as there are any.
+
+        Only the last count is searched in full, unless `every_count`.
+        """
+
+    def solve_for(self, problem: Problem, count: int) -> list[Solution]:
+        """The solutions up to a count that must be reached."""
+        solutions = self.solve(problem, count)
+        if len(solutions) <= count:
+            raise NoFit("At every place for the knots the model separates or fails to converge; ask for fewer knots.")
+        return solutions
+
+    def resolver(self, problem: Problem, count: int) -> Callable[[Objective], Array]:
+        """A function that finds the knots again for a new response on the same rows and weights."""
+
+        def resolve(objective: Objective) -> Array:
+            return self.solve_for(replace(problem, objective=objective), count)[-1].knots
+
+        return resolve
+
+    def solve_terms(self, problem: Problem, counts: Sequence[int]) -> list[list[Solution]]:
+        """Each term's solutions up to its count, with the other terms held at their last."""
+        if len(counts) == 1:
+            return [self.solve_for(problem, counts[0])]
+        forward = range(len(counts))
+        runs = [self._take_turns(problem, counts, turns) for turns in (forward, forward[::-1])]
+        return min(runs, key=lambda run: min(solutions[-1].loss for solutions in run))
+
+    def _take_turns(self, problem: Problem, counts: Sequence[int], turns: range) -> list[list[Solution]]:
+        """Search one term at a time, in this order, until none gains."""
+        knots = [term.basis.knots for term in problem.terms]
+        best: list[list[Solution]] = [[] for _ in counts]
+        loss = np.inf
+        for _ in range(_MAX_ROUNDS):
+            loss_before = loss
+            for index in turns:
+                solutions = self.solve_for(problem.only(index, knots), counts[index])
+                if not best[index] or solutions[-1].loss < loss:
+                    best[index] = solutions
+                    knots[index], loss, _ = solutions[-1]
+            if loss >= loss_before - TOLERANCE * abs(loss):
+                break
+        return best
