@@ -8,9 +8,26 @@ import numpy as np
 
 from ..arrays import Array, thin
 from .loss import KnotLoss, LeastSquaresLoss, with_knot
+from .pairs import inner_pairs
 from .polish import ROUNDS, TOLERANCE, polish
 
+# How many places to either side two neighbours are shifted in search of a shallow minimum.
 _NUDGES = np.array([-9, -6, -4, -3, -2, -1, 0, 1, 2, 3, 5, 8])
+# With more values, neighbouring minima differ by next to nothing.
+_DENSE_VALUES = 5000
+# Up to this many knots, the pair moves reach every basin.
+_FEW_KNOTS = 3
+# A polish seldom gains more than this likelihood ratio.
+_POLISH_GAIN = 12
+# Seeds where the line most wants to jump, and even seeds for a triple.
+_JUMP_SEEDS = 8
+_TRIPLE_SEEDS = 30
+# Up to this many knots any pair is exchanged, and beyond it only neighbours.
+_ANY_PAIR_KNOTS = 5
+# Exchanges settle in a few rounds. This only ends a slow drift.
+_MAX_ROUNDS = 30
+# A count this far above the least BIC has no support.
+_BIC_MARGIN = 10
 
 
 class Beam(NamedTuple):
@@ -22,15 +39,15 @@ class Beam(NamedTuple):
 
 @dataclass
 class Climber:
-    """The moves of the search on one landscape.
+    """The moves of the search on one loss.
 
-    It keeps `width` sets, and starts pairs from `seeds` places. With few `rounds` of polish, it leaves
-    the last digits to another.
+    It keeps `width` sets, and starts pairs from `n_seeds` places. With few `rounds` of polish, it
+    leaves the last digits to another.
     """
 
-    land: KnotLoss
+    loss: KnotLoss
     width: int
-    seeds: int
+    n_seeds: int
     rounds: int = ROUNDS
     _tried: set[bytes] = field(default_factory=set)
 
@@ -40,23 +57,30 @@ class Climber:
 
     @property
     def _scanner(self) -> LeastSquaresLoss | None:
-        """The landscape, if it can scan every gap at once."""
-        return self.land if isinstance(self.land, LeastSquaresLoss) and self.land.scan else None
+        """The loss, if it can scan every gap at once."""
+        return self.loss if isinstance(self.loss, LeastSquaresLoss) and self.loss.scan else None
 
     def _keys(self, sets: Array, move: bytes) -> list[bytes]:
         """Sets whose knots share the same gaps and values count as one."""
-        values = self.land.values
-        if self.land.term.constraints.candidates is None:
+        values = self.loss.values
+        if self.loss.term.constraints.candidates is None:
             sets = np.searchsorted(values, sets) + np.searchsorted(values, sets, "right")
         return [move + one.tobytes() for one in sets]
 
     def _untried(self, sets: Array, move: bytes) -> list[int]:
-        fresh = {key: i for i, key in reversed(list(enumerate(self._keys(sets, move)))) if key not in self._tried}
+        fresh = {
+            key: i
+            for i, key in reversed(list(enumerate(self._keys(sets, move))))
+            if key not in self._tried
+        }
         self._tried.update(fresh)
         return sorted(fresh.values())
 
     def best(self, *beams: Beam, most: int | None = None) -> Beam:
-        sets, losses = (np.vstack([beam.sets for beam in beams]), np.concatenate([beam.losses for beam in beams]))
+        sets, losses = (
+            np.vstack([beam.sets for beam in beams]),
+            np.concatenate([beam.losses for beam in beams]),
+        )
         order = np.argsort(losses, kind="stable")[: np.isfinite(losses).sum()]
         firsts = dict(zip(self._keys(sets[order[::-1]], b""), order[::-1], strict=True))
         kept = np.array(sorted(firsts.values(), key=losses.__getitem__)[: most or self.width], int)
@@ -64,28 +88,30 @@ class Climber:
 
     def polished(self, *beams: Beam, to_beat: float = np.inf) -> Beam:
         sets, losses = self.best(*beams, most=3 * self.width)
-        if self._scanner and sets.shape[1] <= 3:
-            # With few knots the pair moves reach every basin, so a set that is far behind is not worth a polish.
-            sets = sets[losses <= to_beat * (1 + 12 / len(self.land.term.order))]
+        if self._scanner and sets.shape[1] <= _FEW_KNOTS:
+            # A set that is far behind is not worth a polish.
+            sets = sets[losses <= to_beat * (1 + _POLISH_GAIN / len(self.loss.term.order))]
         sets = sets[self._untried(sets, b"polish")[: self.width]]
         if not len(sets):
             return Beam(sets, np.empty(0))
-        return self.best(Beam(*polish(self.land, sets, to_beat, rounds=self.rounds)))
+        return self.best(Beam(*polish(self.loss, sets, to_beat, rounds=self.rounds)))
 
     def add_one(self, bases: Array, each: int) -> Beam:
         """The `each` best local optima for one more knot, for every base."""
         if not len(bases):
             return Beam(np.empty((0, bases.shape[1] + 1)), np.empty(0))
-        losses, places = self.land.insertions(bases)
+        losses, places = self.loss.insertions(bases)
         base, gap = local_minima(losses, each)
-        return Beam(np.sort(np.column_stack([bases[base], places[base, gap]]), axis=1), losses[base, gap])
+        return Beam(
+            np.sort(np.column_stack([bases[base], places[base, gap]]), axis=1), losses[base, gap]
+        )
 
     def _paired(self, seeded: Array) -> list[Beam]:
-        """Sets whose last-added knot runs along x, each with one more at its best. Only the dips are kept."""
-        seeded = seeded[self.land.term.constraints.allows(seeded)]
+        """The local minima among sets whose newest knot runs along x, each with one more."""
+        seeded = seeded[self.loss.term.constraints.allows(seeded)]
         if not len(seeded):
             return []
-        losses, places = self.land.insertions(seeded, self.seeds)
+        losses, places = self.loss.insertions(seeded, self.n_seeds)
         gap = losses.argmin(axis=1)
         kept = local_minima(losses.min(axis=1)[None], 3 * self.width)[1]
         sets = np.column_stack([seeded[kept], places[kept, gap[kept]]])
@@ -94,56 +120,74 @@ class Climber:
     def add_two(self, bases: Array) -> list[Beam]:
         """Pairs that help only together: one knot on each seed, and the other at its best.
 
-        The seeds are an even grid and, if that skips any places, those where the line most wants to jump.
+        The seeds are an even grid and, if that skips any, places where the line wants to jump.
         """
-        land, bases = self.land, bases[self._untried(bases, b"two") if self.seeds else []]
+        loss, bases = self.loss, bases[self._untried(bases, b"two") if self.n_seeds else []]
         if not len(bases):
             return []
-        grid = thin(land.places, self.seeds)
+        grid = thin(loss.places, self.n_seeds)
         seeds = [grid] * len(bases)
-        if len(grid) < len(land.places) and self._scanner:
-            base, gap = local_minima(self._scanner.scanned(bases, jump=True)[1], 8)
-            before = land.gaps.low[
-                (gap[:, None] - land.term.constraints.min_size // 2 + [0, 1]).clip(0, len(land.gaps.low) - 1)
+        if len(grid) < len(loss.places) and self._scanner:
+            base, gap = local_minima(self._scanner.scanned(bases, jump=True)[1], _JUMP_SEEDS)
+            before = loss.gaps.low[
+                (gap[:, None] - loss.term.constraints.min_size // 2 + [0, 1]).clip(
+                    0, len(loss.gaps.low) - 1
+                )
             ]
             seeds = [np.union1d(grid, before[base == i]) for i in range(len(bases))]
-        found = self._paired(np.vstack([with_knot(one[None], some) for one, some in zip(bases, seeds, strict=True)]))
-        if len(grid) == len(land.places):  # that was every pair with a knot on a value, and these are the rest
-            found += self._inner_pairs(bases[0], np.arange(len(land.gaps.low)))
+        found = self._paired(
+            np.vstack([with_knot(one[None], some) for one, some in zip(bases, seeds, strict=True)])
+        )
+        if len(grid) == len(loss.places):  # only pairs inside gaps are left
+            found += self._inner_pairs(bases[0], np.arange(len(loss.gaps.low)))
         return found
 
     def _inner_pairs(self, base: Array, among: Array) -> list[Beam]:
-        land = self._scanner
-        if not land or land.term.constraints.candidates is not None:
+        loss = self._scanner
+        if not loss or loss.term.constraints.candidates is not None:
             return []
-        return [self.best(Beam(*land.inner_pairs(base, among)), most=1)]
+        return [self.best(Beam(*inner_pairs(loss, base, among)), most=1)]
 
     def add_three(self, base: Array) -> list[Beam]:
         """One knot on each seed, and two close ones that act as the best jump."""
-        land, room = self._scanner, self.land.term.constraints
-        if not land or land.term.basis.jump:
+        loss, constraints = self._scanner, self.loss.term.constraints
+        if not loss or loss.term.basis.jump:
             return []
-        seeded = with_knot(base[None], thin(land.places, min(self.seeds, 30)))
-        losses = land.scanned(seeded, jump=True)[1]
+        seeded = with_knot(base[None], thin(loss.places, min(self.n_seeds, _TRIPLE_SEEDS)))
+        losses = loss.scanned(seeded, jump=True)[1]
         kept = np.argsort(losses.min(axis=1))[: self.width // 2]
-        gap, margin = losses[kept].argmin(axis=1), (room.min_size - 1) // 2
-        pair = land.gaps.low.take(gap - margin, mode="clip"), land.gaps.high.take(gap + margin, mode="clip")
+        gap, margin = losses[kept].argmin(axis=1), (constraints.min_size - 1) // 2
+        pair = (
+            loss.gaps.low.take(gap - margin, mode="clip"),
+            loss.gaps.high.take(gap + margin, mode="clip"),
+        )
         sets = np.sort(np.column_stack([seeded[kept], *pair]), axis=1)
-        return [Beam(sets, np.where(room.allows(sets), losses[kept, gap], np.inf))]
+        return [Beam(sets, np.where(constraints.allows(sets), losses[kept, gap], np.inf))]
 
     def nudge(self, knots: Array) -> list[Beam]:
         """Shallow optima hide close by, where two neighbours must shift together."""
-        land, movable = self.land, np.flatnonzero(self.land.term.movable(knots))
-        useful = self._scanner and not self.rough and len(movable) > 1 and self.seeds < len(land.places)
+        loss, movable = self.loss, np.flatnonzero(self.loss.term.movable(knots))
+        useful = (
+            self._scanner
+            and not self.rough
+            and len(movable) > 1
+            and self.n_seeds < len(loss.places)
+        )
         if not useful or not self._untried(knots[None], b"nudge"):
             return []
-        near = (np.searchsorted(land.places, knots)[:, None] + _NUDGES).clip(0, len(land.places) - 1)
+        near = (np.searchsorted(loss.places, knots)[:, None] + _NUDGES).clip(
+            0, len(loss.places) - 1
+        )
         pairs = [list(pair) for pair in itertools.pairwise(movable)]
-        found = self._paired(np.vstack([with_knot(np.delete(knots, p)[None], land.places[near[p[0]]]) for p in pairs]))
-        if (
-            len(movable) == 2 and len(land.term.constraints.values) < 5000
-        ):  # with more, such optima differ by next to nothing
-            among = np.unique((near[movable, :1] + np.arange(2, 15)).clip(max=len(land.gaps.low) - 1))
+        found = self._paired(
+            np.vstack(
+                [with_knot(np.delete(knots, p)[None], loss.places[near[p[0]]]) for p in pairs]
+            )
+        )
+        if len(movable) == 2 and len(loss.term.constraints.values) < _DENSE_VALUES:
+            among = np.unique(
+                (near[movable, :1] + np.arange(2, 15)).clip(max=len(loss.gaps.low) - 1)
+            )
             found += self._inner_pairs(np.delete(knots, movable), among)
         return found
 
@@ -151,19 +195,23 @@ class Climber:
         """The sets less `count` of their searched knots: any, or neighbours if there are many."""
         fewer = []
         for one in sets:
-            movable = np.flatnonzero(self.land.term.movable(one))
-            drops = [d for d in itertools.combinations(movable, count) if len(movable) <= 5 or d[-1] - d[0] < count]
+            movable = np.flatnonzero(self.loss.term.movable(one))
+            drops = [
+                d
+                for d in itertools.combinations(movable, count)
+                if len(movable) <= _ANY_PAIR_KNOTS or d[-1] - d[0] < count
+            ]
             fewer += [np.delete(one, drop) for drop in drops]
         return np.array(fewer).reshape(len(fewer), max(sets.shape[1] - count, 0))
 
     def grow(self, beams: list[Beam]) -> Beam:
         """The beam for one knot more than the last of these."""
         found = []
-        if len(beams) != 2 or not self.land.scan:  # or else the pairs include these
+        if len(beams) != 2 or not self.loss.scan:  # or else the pairs include these
             found.append(self.add_one(beams[-1].sets, self.width if len(beams) == 1 else 3))
         if len(beams) > 1:
             found += self.add_two(beams[-2].sets[: max(1, self.width // 6)])
-        if len(beams) > 2 and self.seeds and not self.rough:
+        if len(beams) > 2 and self.n_seeds and not self.rough:
             found += self.add_three(beams[-3].sets[0])
         if not found:
             return self.add_one(beams[-1].sets[:0], 1)
@@ -171,32 +219,39 @@ class Climber:
 
     def exhaustive(self, count: int) -> bool:
         """Whether growing to this many knots tries everything."""
-        return bool(self._scanner) and (count == 1 or (count == 2 and self.seeds >= len(self.land.places)))
+        return bool(self._scanner) and (
+            count == 1 or (count == 2 and self.n_seeds >= len(self.loss.places))
+        )
 
     def improve(self, beam: Beam) -> Beam:
-        for _ in range(30 if len(beam.sets) else 0):
+        for _ in range(_MAX_ROUNDS if len(beam.sets) else 0):
             bases = self.without(beam.sets[: max(1, self.width // 2)], 1)
             found = [self.add_one(bases[self._untried(bases, b"one")], 2)]
             found += self.add_two(self.without(beam.sets[:1], 2)) + self.nudge(beam.sets[0])
-            before, beam = beam.losses[0], self.best(beam, self.polished(*found, to_beat=beam.losses[0]))
-            if beam.losses[0] >= before - abs(before) * (0.5 / len(self.land.term.order) if self.rough else TOLERANCE):
+            before, beam = (
+                beam.losses[0],
+                self.best(beam, self.polished(*found, to_beat=beam.losses[0])),
+            )
+            if beam.losses[0] >= before - abs(before) * (
+                0.5 / len(self.loss.term.order) if self.rough else TOLERANCE
+            ):
                 break
         return beam
 
 
 def overfitted(beams: list[Beam], dispersion: float, n_rows: float) -> bool:
-    """Whether BIC has long since passed its best count, so that one more knot deserves only a quick search."""
+    """Whether BIC has long since passed its best count, so that a quick search will do."""
     losses = np.array([beam.losses[0] for beam in beams])
     criteria = losses + 3 * np.log(n_rows) * dispersion * np.arange(len(beams))
-    return len(beams) > 3 and criteria[-1] > criteria.min() + 10 * dispersion
+    return len(beams) > 3 and criteria[-1] > criteria.min() + _BIC_MARGIN * dispersion
 
 
 def local_minima(losses: Array, most: int) -> tuple[Array, Array]:
     """The row and column of each row's lowest few local minima."""
-    dip = np.isfinite(losses)
-    dip[:, 1:] &= losses[:, 1:] < losses[:, :-1]
-    dip[:, :-1] &= losses[:, :-1] <= losses[:, 1:]
-    row, column = np.nonzero(dip)
+    is_minimum = np.isfinite(losses)
+    is_minimum[:, 1:] &= losses[:, 1:] < losses[:, :-1]
+    is_minimum[:, :-1] &= losses[:, :-1] <= losses[:, 1:]
+    row, column = np.nonzero(is_minimum)
     if len(losses) == 1:
         return row[:most], column[np.argsort(losses[0, column], kind="stable")[:most]]
     order = np.lexsort((losses[row, column], row))

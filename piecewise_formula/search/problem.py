@@ -10,13 +10,18 @@ from ..basis import Basis
 from ..objectives.base import Fit, Objective
 from .constraints import KnotConstraints
 
+# A knot this close to a value, as a share of its gap, is off that value only by rounding.
+_ROUNDING = 1e-9
+# With more rows, plausible knots change the fit so little that a GLM's weights hardly move.
+_NEARLY_QUADRATIC_ROWS = 20_000
+
 
 @dataclass(frozen=True, eq=False)
 class SearchedTerm:
     """A term whose knots move. Its basis holds the given ones, which stay.
 
-    Each column of the basis enters once per row of `multipliers` (all ones, without interactions).
-    `order` sorts the rows that have any weight by x.
+    Each column of the basis enters once per row of `multipliers`, which is a single row of ones
+    unless the term has interactions. `order` sorts the rows that have any weight by x.
     """
 
     x: Array
@@ -25,39 +30,50 @@ class SearchedTerm:
     constraints: KnotConstraints
     order: Array
 
-    def movable(self, knots: Array) -> Array:
-        return (knots[..., None] != self.basis.knots).all(axis=-1)
-
     @classmethod
     def of(
-        cls, x: Array, multipliers: Array, basis: Basis, rule: KnotConstraints, weights: Array | None
+        cls,
+        x: Array,
+        multipliers: Array,
+        basis: Basis,
+        constraints: KnotConstraints,
+        weights: Array | None,
     ) -> "SearchedTerm":
-        """A bend on these rows, under a rule that may come from other rows."""
+        """A term on these rows, under constraints that may come from other rows."""
         order = np.argsort(x)
-        order = order if weights is None or weights.all() else order[weights[order] > 0]
-        return cls(x, multipliers, basis, replace(rule, values=distinct(x[order])), order)
+        if weights is not None and not weights.all():
+            order = order[weights[order] > 0]
+        return cls(x, multipliers, basis, replace(constraints, values=distinct(x[order])), order)
+
+    def movable(self, knots: Array) -> Array:
+        """Which of the knots (..., K) are searched, not given."""
+        return (knots[..., None] != self.basis.knots).all(axis=-1)
 
     def has_room(self, count: int) -> bool:
-        given, room = self.basis.knots, self.constraints
-        if not len(given) and room.candidates is None and np.isinf(room.bounds).all():
-            return len(room.values) >= max(room.min_size * (count + 1), count + 2)
-        return bool(room.allows(given)) and len(room.pack(given, count)) == len(given) + count
+        """Whether the constraints allow this many searched knots beside the given ones."""
+        given = self.basis.knots
+        constraints = self.constraints
+        if not len(given) and constraints.candidates is None and np.isinf(constraints.bounds).all():
+            return len(constraints.values) >= max(constraints.min_size * (count + 1), count + 2)
+        if not constraints.allows(given):
+            return False
+        return len(constraints.pack(given, count)) == len(given) + count
 
     def tidy(self, knots: Array) -> Array:
-        """Knots that only rounding keeps off an x value, moved onto it."""
+        """The knots, with those that only rounding keeps off a value moved onto it."""
+        if self.constraints.candidates is not None:
+            return knots
         values = self.constraints.values
         after = np.searchsorted(values, knots).clip(1, len(values) - 1)
         low, high = values[after - 1], values[after]
         nearest = np.where(knots - low < high - knots, low, high)
-        close = (
-            (np.abs(knots - nearest) < 1e-9 * (high - low))
-            & self.movable(knots)
-            & (self.constraints.candidates is None)
-        )
+        close = (np.abs(knots - nearest) < _ROUNDING * (high - low)) & self.movable(knots)
         return np.where(close, np.clip(nearest, *self.constraints.bounds), knots)
 
     def width(self, n_knots: int) -> int:
-        return (len(self.basis.sloped(n_knots)) + self.basis.jump * n_knots) * len(self.multipliers)
+        """The number of columns that the term has with this many knots."""
+        per_multiplier = len(self.basis.sloped(n_knots)) + self.basis.jump * n_knots
+        return per_multiplier * len(self.multipliers)
 
     def columns(self, knots: Array) -> Array:
         """The term's columns for knots (..., K), shaped (..., columns, rows)."""
@@ -68,43 +84,55 @@ class SearchedTerm:
         return columns.reshape(*knots.shape[:-1], self.width(knots.shape[-1]), len(self.x))
 
     def changes(self, params: Array, n_knots: int) -> Array:
-        """The changes of slope (..., K, multipliers) that the term's parameters imply, per unit of x."""
+        """The changes of slope per unit of x that the parameters imply: (..., K, multipliers)."""
         slopes = self.basis.slopes(n_knots)
         rates = (slopes[1:] - slopes[:-1]) / self.basis.scale
         return rates @ params.reshape(*params.shape[:-1], rates.shape[1], len(self.multipliers))
 
     def derivatives(self, knots: Array, changes: Array) -> Array:
-        """How the fit in each row responds as each knot moves right: the step columns."""
-        return np.dot(-changes.reshape(-1, len(self.multipliers)), self.multipliers).reshape(
-            *knots.shape, len(self.x)
-        ) * (self.x > knots[..., None])
+        """How the fit in each row responds as each knot moves right, shaped (..., K, rows)."""
+        change_by_row = np.dot(-changes.reshape(-1, len(self.multipliers)), self.multipliers)
+        return change_by_row.reshape(*knots.shape, len(self.x)) * (self.x > knots[..., None])
 
     def splits(self, knots: Array) -> Array:
         """The knots, moved just left of a value that min_size counts in the run to their right."""
-        latest = self.constraints.slack(knots)[1]
-        first_right = self.constraints.values[latest.clip(0, len(self.constraints.values) - 1)]
-        return np.where(first_right == knots, np.nextafter(knots, -np.inf), knots)
+        values = self.constraints.values
+        _, latest = self.constraints.slack(knots)
+        first_to_the_right = values[latest.clip(0, len(values) - 1)]
+        return np.where(first_to_the_right == knots, np.nextafter(knots, -np.inf), knots)
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """Minimise the objective over the terms' knots. `fixed` is shaped (columns, rows)."""
+
     fixed: Array
     terms: Sequence[SearchedTerm]
     objective: Objective
 
     @property
     def nearly_quadratic(self) -> bool:
-        """Whether there are so many rows that a GLM's working least squares can stand in for it, near a fit."""
-        return self.objective.has_exact_curvature and self.fixed.shape[1] > 20_000
+        """Whether the working least-squares problem can stand in for the objective, near a fit."""
+        return self.objective.has_exact_curvature and self.fixed.shape[1] > _NEARLY_QUADRATIC_ROWS
+
+    @property
+    def working_fixed(self) -> Array:
+        """The working problem's fixed columns. It needs the constant that an objective absorbs."""
+        if not self.objective.absorbs_constant:
+            return self.fixed
+        return np.vstack([self.fixed, np.ones(self.fixed.shape[1])])
 
     def design(self, knots: Sequence[Array]) -> Array:
-        return np.vstack([self.fixed, *(term.columns(k) for term, k in zip(self.terms, knots, strict=True))])
+        """The fixed columns, and then each term's columns at its knots."""
+        columns = [term.columns(own) for term, own in zip(self.terms, knots, strict=True)]
+        return np.vstack([self.fixed, *columns])
 
     def fit(self, knots: Sequence[Array], start: Fit | None = None) -> Fit | None:
+        """The fit at these knots, or None if there is none."""
         return self.objective.fit(self.design(knots), start)
 
     def only(self, index: int, knots: Sequence[Array], *extra: Array) -> "Problem":
-        """The problem for one term, with the others held at these knots."""
+        """The problem for one term, with the others held at these knots beside `extra` columns."""
         held = [term.columns(knots[i]) for i, term in enumerate(self.terms) if i != index]
         fixed = np.vstack([self.fixed, *held, *extra]) if held or extra else self.fixed
         return replace(self, fixed=fixed, terms=[self.terms[index]])

@@ -1,22 +1,36 @@
 """A least-squares problem sorted by x, and its compression to a few rows."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, dot, fingerprint, orthonormal, residualize
+from ..arrays import Array, dot, orthonormal, residualize
 from ..objectives.least_squares import LeastSquares
+from .cells import merge_cells
 from .problem import Problem, SearchedTerm
 
+# Away from a focus each cell is this much wider than the last, so a dozen span a factor of 500.
 _GROWTH = 1.7
+# Single values beside each edge and given knot, where a short segment can fit a few odd rows.
+_EDGE_WINDOW = 3
+# A cell takes two rows, so with fewer values in it than this, merging saves too little.
+_LEAST_VALUES_PER_CELL = 4
+# For this many cells even in rank there is one even in x, so that sparse stretches stay apart.
+_CELLS_PER_EVEN_CUT = 4
+# A column lies in a span if no more than this share of its squared length is left outside.
+_IN_SPAN = 1e-20
+# Eigenvalues of a correlation matrix below this are rounding.
+_LEAST_EIGENVALUE = 1e-14
+# From this many rows, checking for a constant costs less than gathering it.
+_SLOW_GATHER_ROWS = 5000
 
 
 @dataclass(frozen=True, eq=False)
 class SortedRows:
     """Rows in order of x, with the weights multiplied in and the fixed columns projected out.
 
-    The fixed columns are `fixed @ span`, and the response is `explained @ span + residual`.
+    `span` is an orthonormal basis of the fixed columns, which are `fixed @ span`. The response is
+    `explained @ span + residual`.
     """
 
     term: SearchedTerm
@@ -27,117 +41,104 @@ class SortedRows:
 
     @classmethod
     def of(cls, fixed: Array, term: SearchedTerm, y: Array, weights: Array) -> "SortedRows":
+        """Sort and weight a least-squares problem. Rows without weight are left out."""
         order = term.order
-        y, multipliers, fixed, weights = (_take(a, order) for a in (y, term.multipliers, fixed, weights))
-        root = np.sqrt(weights)
-        x = term.constraints.values if len(order) == len(term.constraints.values) else term.x[order]
-        fixed *= root
-        span = orthonormal(fixed)[0]
-        unsolved = cls(replace(term, x=x, multipliers=multipliers * root), span, y, fixed @ span.T, y[:0])
-        return unsolved.with_response(y * root)
+        values = term.constraints.values
+        root_weights = np.sqrt(_take(weights, order))
+        x = values if len(order) == len(values) else term.x[order]
+        term = replace(term, x=x, multipliers=_take(term.multipliers, order) * root_weights)
+        fixed = _take(fixed, order)
+        fixed *= root_weights
+        span, _ = orthonormal(fixed)
+        explained, residual = _regress(_take(y, order) * root_weights, span)
+        return cls(term, span, residual, fixed @ span.T, explained)
 
     def with_response(self, y: Array) -> "SortedRows":
-        explained = self.span @ y
-        return replace(self, residual=y - np.dot(explained, self.span), explained=explained)
+        """The same rows with another response, which is already sorted and weighted."""
+        explained, residual = _regress(y, self.span)
+        return replace(self, residual=residual, explained=explained)
 
     def problem(self) -> Problem:
+        """An ordinary problem on these rows, with the parameters of the original."""
         y = self.explained @ self.span + self.residual
         return Problem(self.fixed @ self.span, [self.term], LeastSquares(y, np.ones(len(y))))
 
     def spans(self, columns: Array) -> bool:
         """Whether the fixed columns can stand in for these."""
-        left = residualize(columns, self.span)
-        return bool((dot(left, left) <= 1e-20 * dot(columns, columns)).all())
+        outside = residualize(columns, self.span)
+        return bool((dot(outside, outside) <= _IN_SPAN * dot(columns, columns)).all())
 
     def compress(self, cuts: Array) -> "SortedRows":
-        """Replace the rows between cuts, which are x values, by two for each pattern of multipliers.
+        """Merge the rows between cuts, which are x values.
 
-        The two match the mean and variance of x and the cell's regression on it. So the loss is exact
-        for knots at cuts, and close for knots elsewhere. A few last rows keep the scatter in the cells.
+        The loss stays exact for knots at cuts, and close for knots elsewhere. A few last rows,
+        on which the term is zero, keep the scatter within the cells.
         """
+        x = self.term.x
         vectors = np.vstack([self.span, self.residual])
-        starts = np.unique(np.append(0, np.searchsorted(self.term.x, cuts)))
-        order, starts, loading, patterns = _by_pattern(self.term.multipliers, starts[starts < len(self.term.x)])
-        cell, x, root, merged = _two_rows_each(self.term.x[order], loading[order], vectors[:, order], starts)
-        gram = vectors @ vectors.T
-        norms = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
-        sizes, directions = np.linalg.eigh((gram - merged @ merged.T) / np.outer(norms, norms))
-        scatter = norms[:, None] * (directions * np.sqrt(np.where(sizes > 1e-14, sizes, 0))) @ directions.T
-        merged = np.hstack([merged, scatter])
-        multipliers = np.hstack([root * patterns[:, cell], np.zeros((len(patterns), len(gram)))])
-        term = replace(self.term, x=np.append(x, [x[-1]] * len(gram)), multipliers=multipliers)
-        return replace(self, term=term, span=merged[:-1], residual=merged[-1])
+        starts = np.unique(np.append(0, np.searchsorted(x, cuts)))
+        merged = merge_cells(x, self.term.multipliers, vectors, starts[starts < len(x)])
+        n_extra = len(vectors)
+        x = np.append(merged.x, np.full(n_extra, merged.x[-1]))
+        multipliers = np.hstack([merged.multipliers, np.zeros((len(merged.multipliers), n_extra))])
+        vectors = np.hstack([merged.vectors, _lost_scatter(vectors, merged.vectors)])
+        term = replace(self.term, x=x, multipliers=multipliers)
+        return replace(self, term=term, span=vectors[:-1], residual=vectors[-1])
 
     @staticmethod
     def small(n_cells: int) -> int:
-        """The most distinct values that are not worth merging into this many cells."""
-        return 4 * n_cells
+        """The most values that are not worth merging into this many cells."""
+        return _LEAST_VALUES_PER_CELL * n_cells
 
     def coarsen(self, n_cells: int, foci: Array, window: int = 4) -> "SortedRows":
-        """Compress to even cells that narrow toward the edges, and to a window of single values at the foci."""
-        room = self.term.constraints
-        n = len(room.values)
-        if n <= self.small(n_cells):
-            return self if len(self.residual) <= self.small(n_cells) else self.compress(room.values)
+        """Compress to about `n_cells` even cells, which narrow toward the edges and the foci.
 
-        def around(places: Array, width: int) -> Array:
-            widening = width * _GROWTH ** np.arange(np.log(2 + n / n_cells / width) / np.log(_GROWTH) + 1)
-            steps = np.append(np.arange(width), widening.astype(int))
-            return (np.searchsorted(room.values, places)[:, None] + np.append(-steps, steps + 1)).ravel()
-
-        edges = around(np.append(room.limits, self.term.basis.knots), 3)
-        ranks = np.concatenate([np.arange(n_cells) * n // n_cells, edges, around(foci, window)])
-        even = np.linspace(*room.limits, n_cells // 4)  # keeps sparse stretches of x from merging
-        return self.compress(np.append(room.values[ranks.clip(0, n - 1)], even))
-
-
-def _by_pattern(multipliers: Array, starts: Array) -> tuple[Any, Array, Array, Array]:
-    """Split cells until the multipliers in each are one pattern, times a loading for each row.
-
-    Returns the rows' new order, the cells' starts in it, the loadings, and each cell's pattern.
-    """
-    n_rows = multipliers.shape[1]
-    if len(multipliers) == 1:
-        return slice(None), starts, multipliers[0], np.ones((1, len(starts)))
-    loading = np.sqrt((multipliers**2).sum(axis=0))
-    patterns = multipliers / np.where(loading > 0, loading, 1)
-    kinds = np.unique(fingerprint(patterns.T).round(11), return_inverse=True)[1]
-    keys = np.repeat(np.arange(len(starts)), np.diff(starts, append=n_rows)) * n_rows + kinds
-    order = np.argsort(keys, kind="stable")
-    starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-    return order, starts, loading, patterns[:, order[starts]]
+        On each side of a focus, `window` values stay single.
+        """
+        constraints = self.term.constraints
+        values = constraints.values
+        if len(values) <= self.small(n_cells):
+            few_ties = len(self.residual) <= self.small(n_cells)
+            return self if few_ties else self.compress(values)
+        edges = np.append(constraints.limits, self.term.basis.knots)
+        cell_size = len(values) / n_cells
+        ranks = np.concatenate(
+            [
+                np.arange(n_cells) * len(values) // n_cells,
+                _ranks_around(values.searchsorted(edges), _EDGE_WINDOW, cell_size),
+                _ranks_around(values.searchsorted(foci), window, cell_size),
+            ]
+        )
+        even_in_x = np.linspace(*constraints.limits, n_cells // _CELLS_PER_EVEN_CUT)
+        return self.compress(np.append(values[ranks.clip(0, len(values) - 1)], even_in_x))
 
 
-def _two_rows_each(x: Array, loading: Array, vectors: Array, starts: Array) -> tuple[Array, Array, Array, Array]:
-    """In order of x, the new rows' cells, x values, loadings and vectors. A cell with one x value gets one row."""
+def _regress(y: Array, span: Array) -> tuple[Array, Array]:
+    """The coefficients of y on an orthonormal span, and the residual."""
+    explained = span @ y
+    return explained, y - np.dot(explained, span)
 
-    def total(values: Array) -> Array:
-        return np.add.reduceat(values, starts, axis=-1)
 
-    stops = np.append(starts[1:], len(x))
-    tilted = loading * (x - np.repeat(x[starts], stops - starts))
-    mass = np.maximum(total(loading**2), 1e-300)
-    mean = total(loading * tilted) / mass
-    variance = total(tilted**2) / mass - mean**2
-    wide = variance > 1e-12 * mean**2
-    level = total(vectors * loading) / mass
-    slope = (total(vectors * tilted) / mass - level * mean) / np.where(wide, variance, np.inf)
-    # The rows lie a standard deviation from the mean, or less evenly where that would be outside the cell.
-    below, share = np.zeros(len(starts)), np.ones(len(starts))
-    variance, room_above = variance[wide], (x[stops - 1] - x[starts] - mean)[wide]
-    below[wide] = np.clip(np.sqrt(variance), variance / room_above, mean[wide])
-    above = variance / below[wide]
-    share[wide] = above / (above + below[wide])
-    cell = np.append(np.arange(len(starts)), np.flatnonzero(wide))
-    offset, share = np.append(-below, above), np.append(share, 1 - share[wide])
-    places = np.clip(x[starts][cell] + (mean[cell] + offset), x[starts][cell], x[stops - 1][cell])
-    order = np.argsort(places, kind="stable")
-    cell, root = cell[order], np.sqrt(mass[cell] * share)[order]
-    return cell, places[order], root, (level[:, cell] + offset[order] * slope[:, cell]) * root
+def _ranks_around(centres: Array, window: int, cell_size: float) -> Array:
+    """Every rank within `window` of a centre, then ever wider steps out to about `cell_size`."""
+    n_steps = np.log(2 + cell_size / window) / np.log(_GROWTH) + 1
+    widening = window * _GROWTH ** np.arange(n_steps)
+    distances = np.append(np.arange(window), widening.astype(int))
+    return (centres[:, None] + np.append(-distances, distances + 1)).ravel()
+
+
+def _lost_scatter(vectors: Array, merged: Array) -> Array:
+    """Extra rows that give the merged vectors the inner products of the original ones."""
+    gram = vectors @ vectors.T
+    norms = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
+    lost = (gram - merged @ merged.T) / np.outer(norms, norms)
+    eigenvalues, eigenvectors = np.linalg.eigh(lost)
+    roots = np.sqrt(np.where(eigenvalues > _LEAST_EIGENVALUE, eigenvalues, 0))
+    return norms[:, None] * (eigenvectors * roots) @ eigenvectors.T
 
 
 def _take(values: Array, order: Array) -> Array:
     """Rows in this order. Gathering is slow on large data, and most columns here are constant."""
-    if len(order) > 5000 and values.size and values.min() == values.max():
+    if len(order) > _SLOW_GATHER_ROWS and values.size and values.min() == values.max():
         return np.full((*values.shape[:-1], len(order)), values.flat[0])
     return np.take(values, order, axis=-1)

@@ -1,10 +1,12 @@
 """The exact best place for one more knot, in every gap at once (Hudson 1966).
 
-Within a gap the new column is `hinge + distance * step`, so its gain is a ratio of two quadratics
-in the distance. Their coefficients are running sums over the rows.
+Each gap has an *anchor*, the nearest row on the side where its hinge is not zero. For a knot at
+some distance from the anchor, the new column is `hinge + distance * step`, with the anchor's hinge
+and step. So its gain is a ratio of two quadratics in the distance, and their coefficients are
+running sums over the rows.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,105 +16,175 @@ from .rows import SortedRows
 
 # What is left of a column after projection is trusted down to this share of its squared length.
 _TRUST = 1e-13
-_BLOCK = 8192  # gaps at a time, so that the arithmetic stays in the cache
+# Keeps the squared length of a column of zeros positive.
+_LEAST_LENGTH = 1e-300
+# Gaps at a time, so that the arithmetic stays in the cache.
+_BLOCK = 8192
+
+
+class _Side(NamedTuple):
+    """The gaps whose hinges open toward one end of the data.
+
+    `rows` runs inward from that end, at these `spacings` of x. `anchors` are positions in it.
+    """
+
+    gaps: slice
+    rows: slice
+    spacings: Array
+    anchors: Array | slice
+
+
+class _Gram(NamedTuple):
+    """For each gap, the inner products among its hinge and its step."""
+
+    hinge_hinge: Array
+    hinge_step: Array
+    step_step: Array
 
 
 class Scan:
     """Gaps before `turn` get a hinge that opens to the left, and the others one to the right.
 
-    Beside a line both are the same model, and the shorter one loses fewer digits to the projection.
+    Beside a line both are the same model, and the shorter one loses fewer digits to projection.
     """
 
     def __init__(self, rows: SortedRows, gaps: Gaps, turn: int) -> None:
-        x, self.loading, self.gaps, self.turn = rows.term.x, rows.term.multipliers[0], gaps, turn
-        self.sides: list[tuple[slice, Array, Any, slice]] = []
+        x = rows.term.x
+        self.loading = rows.term.multipliers[0]
+        self.gaps = gaps
+        self.turn = turn
+
         left, right = gaps.split[:turn], gaps.split[turn:]
+        self.sides: list[_Side] = []
         if len(left):
-            self._add_side(x, slice(left[-1]), left - 1, slice(turn))
+            self.sides.append(_side(x, slice(turn), slice(left[-1]), left - 1))
         if len(right):
-            self._add_side(x, slice(None, right[0] - 1, -1), len(x) - 1 - right, slice(turn, None))
+            inward = slice(None, right[0] - 1, -1)
+            self.sides.append(_side(x, slice(turn, None), inward, len(x) - 1 - right))
+
+        # The anchors' x, and their distances from the two ends of each gap.
         self.anchor = np.concatenate([x[left - 1], x[right]])
         self.near = np.concatenate([gaps.low[:turn], gaps.high[turn:]]) - self.anchor
         self.far = np.concatenate([gaps.high[:turn], gaps.low[turn:]]) - self.anchor
         self.near[turn:] *= -1
         self.far[turn:] *= -1
-        products = np.empty((3, len(gaps.split)))
-        for rows_in_order, widths, last, where in self.sides:
-            step, hinge = _running(self.loading[rows_in_order] ** 2, widths)
+        self.gram = self._project(self._raw_gram(), rows.span)
+
+    def _raw_gram(self) -> _Gram:
+        """The inner products before any projection."""
+        gram = _Gram(*np.empty((3, len(self.anchor))))
+        for side in self.sides:
+            step, hinge = _running_sums(self.loading[side.rows] ** 2, side.spacings)
             square = np.zeros_like(hinge)
-            np.cumsum(widths * (hinge[:-1] + hinge[1:]), out=square[1:])
-            products[0, where], products[1, where], products[2, where] = square[last], hinge[last], step[last]
-        products[::2] *= 1 + _TRUST
-        products[::2] += 1e-300
-        self.products = self._project(tuple(products), rows.span)
+            np.cumsum(side.spacings * (hinge[:-1] + hinge[1:]), out=square[1:])
+            gram.hinge_hinge[side.gaps] = square[side.anchors]
+            gram.hinge_step[side.gaps] = hinge[side.anchors]
+            gram.step_step[side.gaps] = step[side.anchors]
+        # A slight ridge, so that a column which the model already has gains nothing by rounding.
+        for squared_length in (gram.hinge_hinge, gram.step_step):
+            squared_length *= 1 + _TRUST
+            squared_length += _LEAST_LENGTH
+        return gram
 
-    def _add_side(self, x: Array, rows_in_order: slice, last: Array, where: slice) -> None:
-        steps = np.diff(last[:2])
-        unbroken = len(steps) and abs(steps[0]) == 1 and (np.diff(last) == steps[0]).all()
-        stop = last[-1] + steps[0] if unbroken else 0
-        index = slice(last[0], stop if stop >= 0 else None, steps[0]) if unbroken else last  # slices do not copy
-        self.sides.append((rows_in_order, np.abs(np.diff(x[rows_in_order])), index, where))
-
-    def _sums(self, vectors: Array) -> tuple[Array, Array]:
+    def _inner_products(self, vectors: Array) -> tuple[Array, Array]:
         """The inner products of vectors (..., rows) with each gap's step and hinge."""
         steps, hinges = np.empty((2, *vectors.shape[:-1], len(self.anchor)))
-        for rows_in_order, widths, last, where in self.sides:
-            step, hinge = _running(vectors[..., rows_in_order] * self.loading[rows_in_order], widths)
-            steps[..., where], hinges[..., where] = step[..., last], hinge[..., last]
+        for side in self.sides:
+            loaded = vectors[..., side.rows] * self.loading[side.rows]
+            step, hinge = _running_sums(loaded, side.spacings)
+            steps[..., side.gaps] = step[..., side.anchors]
+            hinges[..., side.gaps] = hinge[..., side.anchors]
         return steps, hinges
 
-    def _project(self, products: tuple[Array, ...], span: Array) -> tuple[Array, ...]:
-        """The products hinge-hinge, hinge-step and step-step, once an orthonormal span is taken out."""
-        hh, hs, ss = products
+    def _project(self, gram: _Gram, span: Array) -> _Gram:
+        """The inner products once an orthonormal span (..., columns, rows) is taken out."""
+        hinge_hinge, hinge_step, step_step = gram
         for i in range(span.shape[-2]):
-            step, hinge = self._sums(span[..., i, :])
-            hs = hs - hinge * step
-            hh = np.subtract(hh, np.square(hinge, out=hinge), out=hinge)
-            ss = np.subtract(ss, np.square(step, out=step), out=step)
-        return hh, hs, ss
+            step, hinge = self._inner_products(span[..., i, :])
+            hinge_step = hinge_step - hinge * step
+            # In place, as new arrays cost more than the arithmetic on a million rows.
+            hinge_hinge = np.subtract(hinge_hinge, np.square(hinge, out=hinge), out=hinge)
+            step_step = np.subtract(step_step, np.square(step, out=step), out=step)
+        return _Gram(hinge_hinge, hinge_step, step_step)
 
     def gains(self, span: Array, residual: Array, jump: bool) -> tuple[Array, Array]:
         """By how much one more knot lowers the loss in each gap, and where in the gap it lies.
 
-        `span` (..., columns, rows) holds the other columns of the term, orthonormal to each other and to
-        the fixed ones. With `jump`, the two lines need not meet.
+        `span` (..., columns, rows) holds the term's other columns, orthonormal to each other and
+        to the fixed ones. With `jump`, the two lines need not meet.
         """
-        hh, hs, ss = self._project(self.products, span)
-        step, hinge = self._sums(residual)
-        gains, places = np.empty((2, *step.shape))
+        whole_gram = self._project(self.gram, span)
+        step, hinge = self._inner_products(residual)
+        gains, distances = np.empty((2, *step.shape))
         with np.errstate(all="ignore"):
             for start in range(0, len(self.anchor), _BLOCK):
-                some = np.s_[..., start : start + _BLOCK]
-                sums = hh[some], hs[some], ss[some], hinge[some], step[some]
-                gains[some], places[some] = (
-                    _with_jump(*sums) if jump else _joined(*sums, self.near[some], self.far[some])
-                )
-        places[..., self.turn :] *= -1
-        places += self.anchor
+                block = np.s_[..., start : start + _BLOCK]
+                gram = _Gram(*(part[block] for part in whole_gram))
+                if jump:
+                    gains[block] = _gain_with_jump(gram, hinge[block], step[block])
+                    distances[block] = 0
+                else:
+                    gains[block], distances[block] = _best_in_gap(
+                        gram, hinge[block], step[block], self.near[block], self.far[block]
+                    )
+        distances[..., self.turn :] *= -1
+        places = np.add(distances, self.anchor, out=distances)
         return gains, np.clip(places, self.gaps.low, self.gaps.high, out=places)
 
 
-def _with_jump(hh: Array, hs: Array, ss: Array, hinge: Array, step: Array) -> tuple[Array, float]:
-    determinant = hh * ss - hs * hs
-    gain = (step * step * hh - 2 * hinge * step * hs + hinge * hinge * ss) / determinant
-    return np.where(determinant > 0, gain, 0), 0.0
+def scan_for(rows: SortedRows, gaps: Gaps, flat: tuple[int, ...], has_level: bool) -> Scan | None:
+    """A scan, if one more knot adds just one hinge. A model that `has_level` has an intercept."""
+    multipliers = rows.term.multipliers
+    if len(multipliers) > 1 or not len(gaps.low):
+        return None
+    if flat == (0,) or not (flat or has_level):
+        return Scan(rows, gaps, turn=0)
+    if flat == (-1,) and has_level:
+        return Scan(rows, gaps, turn=len(gaps.low))
+    if flat:
+        return None
+    loading = multipliers[0]
+    mean_x = dot(loading**2, rows.term.x) / dot(loading, loading)
+    return Scan(rows, gaps, turn=int(np.searchsorted(gaps.low, mean_x)))
 
 
-def _joined(hh: Array, hs: Array, ss: Array, hinge: Array, step: Array, near: Array, far: Array) -> tuple[Array, Array]:
-    """The best gain and its distance, between near and far."""
+def _gain_with_jump(gram: _Gram, hinge: Array, step: Array) -> Array:
+    """What a free hinge and step explain, given their inner products with the residual."""
+    hinge_hinge, hinge_step, step_step = gram
+    determinant = hinge_hinge * step_step - hinge_step**2
+    explained = step**2 * hinge_hinge - 2 * hinge * step * hinge_step + hinge**2 * step_step
+    return np.where(determinant > 0, explained / determinant, 0)
+
+
+def _best_in_gap(
+    gram: _Gram, hinge: Array, step: Array, near: Array, far: Array
+) -> tuple[Array, Array]:
+    """The best gain of a continuous knot, and its distance, between `near` and `far`."""
+    hinge_hinge, hinge_step, step_step = gram
 
     def gain_at(distance: Array) -> Array:
-        length = (ss * distance + 2 * hs) * distance + hh
-        return (hinge + distance * step) ** 2 / np.where(length > 0, length, np.inf)
+        squared_length = (step_step * distance + 2 * hinge_step) * distance + hinge_hinge
+        return (hinge + distance * step) ** 2 / np.where(squared_length > 0, squared_length, np.inf)
 
     # The ratio has one peak. If that is outside the gap, the better end may be either.
-    best = np.fmin(np.fmax((step * hh - hinge * hs) / (hinge * ss - step * hs), near), far)
+    peak = (step * hinge_hinge - hinge * hinge_step) / (hinge * step_step - step * hinge_step)
+    best = np.fmin(np.fmax(peak, near), far)
     other = np.where(best == near, far, near)
-    gain, rival = gain_at(best), gain_at(other)
-    return np.maximum(gain, rival), np.where(rival > gain, other, best)
+    gain, other_gain = gain_at(best), gain_at(other)
+    return np.maximum(gain, other_gain), np.where(other_gain > gain, other, best)
 
 
-def _running(values: Array, widths: Array) -> tuple[Array, Array]:
+def _side(x: Array, gaps: slice, rows: slice, anchors: Array) -> _Side:
+    """A side, with its anchors as a slice if they are consecutive, since slices do not copy."""
+    spacings = np.abs(np.diff(x[rows]))
+    strides = np.diff(anchors)
+    if not len(strides) or abs(strides[0]) != 1 or (strides != strides[0]).any():
+        return _Side(gaps, rows, spacings, anchors)
+    stop = anchors[-1] + strides[0]
+    return _Side(gaps, rows, spacings, slice(anchors[0], stop if stop >= 0 else None, strides[0]))
+
+
+def _running_sums(values: Array, spacings: Array) -> tuple[Array, Array]:
     """Up to each row: the sum of the values, and their sum weighted by distance from that row.
 
     The values are overwritten.
@@ -120,18 +192,5 @@ def _running(values: Array, widths: Array) -> tuple[Array, Array]:
     step = values.cumsum(axis=-1, out=values)
     hinge = np.empty_like(step)
     hinge[..., 0] = 0
-    np.multiply(step[..., :-1], widths, out=hinge[..., 1:])
+    np.multiply(step[..., :-1], spacings, out=hinge[..., 1:])
     return step, hinge.cumsum(axis=-1, out=hinge)
-
-
-def scan_for(rows: SortedRows, gaps: Gaps, flat: tuple[int, ...], level: bool) -> Scan | None:
-    """A scan, if one more knot adds just one hinge. `level` says whether the model has an intercept."""
-    loading, x = rows.term.multipliers, rows.term.x
-    if len(loading) > 1 or not len(gaps.low):
-        return None
-    if flat == (0,) or not (flat or level):
-        return Scan(rows, gaps, 0)
-    if flat == (-1,) and level:
-        return Scan(rows, gaps, len(gaps.low))
-    centre = dot(loading[0] ** 2, x) / dot(loading[0], loading[0])
-    return None if flat else Scan(rows, gaps, int(np.searchsorted(gaps.low, centre)))

@@ -42,7 +42,10 @@ class Solver(ABC):
         """The solutions up to a count that must be reached."""
         solutions = self.solve(problem, count)
         if len(solutions) <= count:
-            raise NoFit("At every place for the knots the model separates or fails to converge; ask for fewer knots.")
+            raise NoFit(
+                "At every place for the knots the model separates or fails to converge; "
+                "ask for fewer knots."
+            )
         return solutions
 
     def resolver(self, problem: Problem, count: int) -> Callable[[Objective], Array]:
@@ -61,7 +64,9 @@ class Solver(ABC):
         runs = [self._take_turns(problem, counts, turns) for turns in (forward, forward[::-1])]
         return min(runs, key=lambda run: min(solutions[-1].loss for solutions in run))
 
-    def _take_turns(self, problem: Problem, counts: Sequence[int], turns: range) -> list[list[Solution]]:
+    def _take_turns(
+        self, problem: Problem, counts: Sequence[int], turns: range
+    ) -> list[list[Solution]]:
         """Search one term at a time, in this order, until none gains."""
         knots = [term.basis.knots for term in problem.terms]
         best: list[list[Solution]] = [[] for _ in counts]

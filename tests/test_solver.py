@@ -1,0 +1,67 @@
+"""The solver on arrays: what it proves, and problems at the edge of what it accepts."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from samples import rss
+
+from piecewise_formula.basis import Basis
+from piecewise_formula.objectives.base import Objective
+from piecewise_formula.objectives.least_squares import LeastSquares
+from piecewise_formula.search.constraints import KnotConstraints
+from piecewise_formula.search.driver import DEFAULT_SOLVER
+from piecewise_formula.search.loss import LeastSquaresLoss
+from piecewise_formula.search.problem import Problem, SearchedTerm
+
+
+def problem_of(x, y, *, flat=(), jump=False, intercept=True):
+    """A least-squares problem with one term."""
+    basis = Basis("segment", np.empty(0), flat, jump)
+    constraints = KnotConstraints(x, 2, candidates=np.unique(x) if jump else None)
+    term = SearchedTerm.of(x, np.ones((1, len(x))), basis, constraints, None)
+    return Problem(np.ones((int(intercept), len(x))), [term], LeastSquares(y, np.ones(len(x))))
+
+
+class Centred(Objective):
+    """Least squares that needs no intercept, as a Cox model needs none."""
+
+    absorbs_constant = True
+
+    def __init__(self, y):
+        self.inner = LeastSquares(y - y.mean(), np.ones(len(y)))
+
+    def fit(self, design, start=None):
+        return self.inner.fit(design - design.mean(axis=1, keepdims=True))
+
+
+@pytest.mark.parametrize("n, proven", [(160, [1, 1, 1, 0]), (2000, [1, 1, 0, 0])])
+def test_only_exact_optima_are_called_proven(n, proven):
+    x = np.linspace(0, 10, n)
+    y = np.sin(x) + np.random.default_rng(0).normal(0, 0.1, n)
+    solutions = DEFAULT_SOLVER.solve(problem_of(x, y), 3, every_count=True)
+    assert [solution.proven for solution in solutions] == proven
+
+
+def test_the_working_problem_gets_the_constant_that_an_objective_absorbs():
+    x = np.linspace(0, 10, 100)
+    y = 50 + np.abs(x - 3.3)
+    problem = replace(problem_of(x, y, intercept=False), objective=Centred(y))
+    working = LeastSquaresLoss.of(problem, y, np.ones(100))
+    assert working.losses(np.array([[6.0]]))[0] == pytest.approx(rss(x, y, [6.0]))
+    assert DEFAULT_SOLVER.solve(problem, 1)[-1].knots == pytest.approx([3.3])
+
+
+@pytest.mark.parametrize("n", [50, 1000])
+@pytest.mark.parametrize("absorbed", [False, True])
+@pytest.mark.parametrize("flat, jump", [((0,), False), ((-1,), False), ((0, 1, 2), True)])
+def test_a_model_may_have_no_columns_without_its_knots(n, absorbed, flat, jump):
+    x = np.arange(n) * 50 / n
+    y = {(0,): np.maximum(x - 20, 0), (-1,): np.minimum(x, 20)}.get(flat, 1.0 * (x >= 20))
+    y = y + np.random.default_rng(0).normal(0, 1e-4, n)
+    problem = problem_of(x, y, flat=flat, jump=jump, intercept=False)
+    if absorbed:
+        problem = replace(problem, objective=Centred(y))
+    solutions = DEFAULT_SOLVER.solve(problem, 2, every_count=True)
+    assert solutions[0].loss == pytest.approx(np.sum((y - absorbed * y.mean()) ** 2))
+    assert solutions[1].knots == pytest.approx([20], abs=0.2)
