@@ -4,9 +4,18 @@ Importing the package makes ``hinge`` and ``segment`` available in every patsy f
 """
 
 from .find import find_knots
-from .host.registration import hinge, register_formulaic, segment
+from .formulas.registration import hinge, register_formulaic, segment
 from .messages import PiecewiseWarning
 from .results.wrapper import PiecewiseResults
 from .smoother import smooth
+from .version import __version__ as __version__
 
-__all__ = ["PiecewiseResults", "PiecewiseWarning", "find_knots", "hinge", "register_formulaic", "segment", "smooth"]
+__all__ = [
+    "PiecewiseResults",
+    "PiecewiseWarning",
+    "find_knots",
+    "hinge",
+    "register_formulaic",
+    "segment",
+    "smooth",
+]

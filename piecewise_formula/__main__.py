@@ -6,4 +6,5 @@ from . import find_knots
 
 weekly = sm.datasets.co2.load_pandas().data
 yearly = weekly.groupby(weekly.index.year.rename("year")).mean().reset_index()
-print(find_knots("co2 ~ segment(year, find=1)", yearly).summary())
+serial_errors = {"cov_type": "HAC", "cov_kwds": {"maxlags": 4}}
+print(find_knots("co2 ~ segment(year, find=1)", yearly, fit_kwargs=serial_errors).summary())

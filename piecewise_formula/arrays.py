@@ -1,7 +1,7 @@
 """Array types and linear algebra that several parts share.
 
-Below the formula layer a design has one *row* per column of the model, so that each
-column is contiguous and leading axes are free for batches.
+Below the formula layer a design has one *row* per column of the model, so that each column is
+contiguous and leading axes are free for batches.
 """
 
 from typing import Any, TypeAlias
@@ -11,7 +11,16 @@ import scipy
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
+# A column of length 1 adds nothing if less than this is left of it after regression on the others.
 RANK_TOLERANCE = 1e-11
+# A Gram matrix squares the condition number, so it can only vouch for columns this far from tied.
+_CLEARLY_INDEPENDENT = 1e-10
+# Entries of a null direction that are this small are rounding.
+_NEGLIGIBLE_LOADING = 1e-9
+# Lengths that differ by this much keep rounding, and so the row order, from choosing the pivots.
+_GRADING = 1e-7
+# Rows at a time in a QR decomposition, so that the arithmetic stays in the cache.
+_BLOCK = 4096
 
 
 def dot(left: Array, right: Array) -> Array:
@@ -32,9 +41,24 @@ def thin(values: Array, most: int) -> Array:
     return values[np.linspace(0, len(values) - 1, most).round().astype(int)]
 
 
+def crowded(values: Array, most: int) -> Array:
+    """At most `most` of the values, closer together toward both ends."""
+    if len(values) <= most:
+        return values
+    shares = (1 - np.cos(np.linspace(0, np.pi, most))) / 2
+    return values[np.unique((shares * (len(values) - 1)).round().astype(int))]
+
+
 def fingerprint(rows: Array) -> Array:
     """One number per row, which differs between rows unless by a fluke."""
     return rows @ np.sqrt(np.arange(rows.shape[1]) + np.pi)
+
+
+def group_sums(columns: Array, groups: Array) -> Array:
+    """Each column's sum within each group. Groups are numbered from 0."""
+    n_groups = groups.max() + 1
+    sums = [np.bincount(groups, column, n_groups) for column in columns]
+    return np.reshape(sums, (len(columns), n_groups))
 
 
 def orthonormal(design: Array) -> tuple[Array, Array]:
@@ -45,14 +69,14 @@ def orthonormal(design: Array) -> tuple[Array, Array]:
     norms = np.sqrt(dot(design, design))
     if not norms.any():
         return design[:0], np.zeros((0, len(design)))
-    # Graded lengths and positive pivots keep rounding, and so the row order, from choosing the basis.
-    norms = np.where(norms > 0, norms, 1) * (1 + 1e-7 * np.arange(len(norms)))
+    norms = np.where(norms > 0, norms, 1) * (1 + _GRADING * np.arange(len(norms)))
+    scaled = (design / norms[:, None]).T
     q, r, pivots = scipy.linalg.qr(
-        (design / norms[:, None]).T, mode="economic", pivoting=True, overwrite_a=True, check_finite=False
+        scaled, mode="economic", pivoting=True, overwrite_a=True, check_finite=False
     )
     rank = np.count_nonzero(np.abs(r.diagonal()) > RANK_TOLERANCE)
-    mix = np.zeros((rank, len(design)))
     signs = np.sign(r.diagonal()[:rank, None])
+    mix = np.zeros((rank, len(design)))
     mix[:, pivots[:rank]] = np.linalg.inv(r[:rank, :rank] * signs).T
     span = q.T[:rank]
     span *= signs
@@ -66,7 +90,44 @@ def residualize(columns: Array, span: Array) -> Array:
 
 
 def triangle(design: Array) -> Array:
-    """The R of a QR decomposition of the design, taken in blocks that fit the cache."""
-    block = max(4096, 8 * len(design))
-    parts = [np.linalg.qr(design[:, i : i + block].T, mode="r") for i in range(0, design.shape[1], block)]
+    """The R of a QR decomposition of the design, taken in blocks."""
+    block = max(_BLOCK, 8 * len(design))
+    starts = range(0, design.shape[1], block)
+    parts = [np.linalg.qr(design[:, start : start + block].T, mode="r") for start in starts]
     return np.asarray(np.linalg.qr(np.vstack(parts), mode="r"))
+
+
+def _clearly_independent(design: Array) -> tuple[bool, Array]:
+    """Whether a quick look shows full rank, and the columns' lengths, with 1 for 0."""
+    gram = design @ design.T
+    norms = np.sqrt(gram.diagonal())
+    norms = np.where(norms > 0, norms, 1)
+    smallest = np.linalg.eigvalsh(gram / np.outer(norms, norms)).min(initial=1)
+    return bool(smallest > _CLEARLY_INDEPENDENT), norms
+
+
+def null_space(design: Array) -> Array:
+    """Directions in the parameters that leave the fit unchanged, one per row."""
+    full_rank, norms = _clearly_independent(design)
+    if full_rank:
+        return np.empty((0, len(design)))
+    _, sizes, directions = np.linalg.svd(triangle(design) / norms)
+    directions = directions[np.count_nonzero(sizes > RANK_TOLERANCE) :]
+    return np.where(np.abs(directions) > _NEGLIGIBLE_LOADING, directions, 0) / norms
+
+
+def independent_columns(design: Array) -> Array:
+    """Which columns add something to those before them."""
+    full_rank, norms = _clearly_independent(design)
+    kept = np.full(len(design), full_rank)
+    if full_rank:
+        return kept
+    columns = (triangle(design) / norms).T
+    span = columns[:0]
+    for index, column in enumerate(columns):
+        left = residualize(residualize(column, span), span)  # twice, to stay orthogonal
+        length = np.linalg.norm(left)
+        if length > RANK_TOLERANCE:
+            kept[index] = True
+            span = np.vstack([span, left / length])
+    return kept

@@ -1,99 +1,154 @@
-"""find_knots' arguments as the room that each term's knots have."""
+"""find_knots' arguments, as the constraints on each searched term and its count."""
 
 import numbers
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .host.formula import read_code
-from .host.models import row_weights
-from .host.probe import Probe, Probed
+from .arrays import Array
+from .formulas.placeholder import PlaceholderTerm
 from .messages import check_choice, check_count
+from .models.draft import DraftModel
 from .search.constraints import KnotConstraints
 from .search.problem import Problem, SearchedTerm
 from .terms.options import MAX_FOUND
 
+# By default find="auto" tries one more knot each time the distinct values double, up to this many.
+_MOST_BY_DEFAULT = 10
+# It leaves at least this many residual degrees of freedom, without which every fit looks exact.
+_LEAST_DF = 3
+# Keeps 0.07 of 100 values from being rounded up to 8.
+_ROUNDING = 1e-9
 
-def searched_name(probe: Probe) -> str:
-    return read_code(probe.code.argument).label
+
+@dataclass(frozen=True)
+class Limits:
+    """The arguments as the user gave them."""
+
+    min_size: float
+    bounds: object
+    candidates: object
+    max_knots: int | None
+
+    def searched_term(self, draft: DraftModel, placeholder: PlaceholderTerm) -> SearchedTerm:
+        basis = placeholder.term.basis
+        x = draft.x(placeholder)
+        loose = KnotConstraints(x, 1, closed=basis.closed)
+        term = SearchedTerm.of(x, draft.multipliers(placeholder), basis, loose, None)
+        values = term.constraints.values
+        constraints = replace(
+            term.constraints,
+            min_size=self._min_size(placeholder, len(values)),
+            bounds=_bounds(_for_term("bounds", self.bounds, draft, placeholder), placeholder),
+            candidates=_candidates(
+                _for_term("candidates", self.candidates, draft, placeholder), placeholder, values
+            ),
+        )
+        return replace(term, constraints=constraints)
+
+    def _min_size(self, placeholder: PlaceholderTerm, n_values: int) -> int:
+        size = self.min_size
+        if isinstance(size, numbers.Real) and 0 < size < 1:
+            return max(2, int(np.ceil(size * n_values - _ROUNDING)))
+        basis = placeholder.term.basis
+        least = 2 if basis.jump and not basis.flat else 1
+        if isinstance(size, bool) or not (isinstance(size, numbers.Integral) and size >= least):
+            raise ValueError(
+                f"min_size={size!r} must be a whole number, {least} or more, or a share between 0 "
+                "and 1."
+            )
+        return int(size)
+
+    def counts(self, problem: Problem, placeholders: list[PlaceholderTerm]) -> list[int]:
+        """For each term the knots to search for, or with find="auto" the most to try."""
+        wanted = [placeholder.options.n_to_find for placeholder in placeholders]
+        if self.max_knots is not None:
+            check_count("max_knots", self.max_knots, 0, MAX_FOUND)
+            if None not in wanted and max(filter(None, wanted), default=0) > self.max_knots:
+                raise ValueError(
+                    f"max_knots={self.max_knots} is below the formula's find=; leave it out, or "
+                    "write find='auto'."
+                )
+        counts = []
+        for term, placeholder, count in zip(problem.terms, placeholders, wanted, strict=True):
+            _check_room(term, placeholder, count or 0)
+            counts.append(self._most(problem, term) if count is None else count)
+        return counts
+
+    def _most(self, problem: Problem, term: SearchedTerm) -> int:
+        given = term.basis.knots
+        most = self.max_knots
+        if most is None:
+            most = int(np.clip(np.log2(len(term.constraints.values)) - 1, 1, _MOST_BY_DEFAULT))
+        n_spare = len(term.order) - len(problem.fixed) - _LEAST_DF
+        affordable = [k for k in range(most + 1) if term.width(len(given) + k) + k <= n_spare]
+        return len(term.constraints.pack(given, max(affordable, default=0))) - len(given)
 
 
-def _for_term(name: str, value: Any, probed: Probed, probe: Probe) -> Any:
+def _for_term(name: str, value: object, draft: DraftModel, placeholder: PlaceholderTerm) -> object:
     """One term's share of an argument that may be a dict by variable."""
-    names = [searched_name(one) for one in probed.probes]
+    names = [one.variable for one in draft.placeholders]
     if isinstance(value, Mapping):
-        if unknown := value.keys() - set(names):
-            raise ValueError(f"{name} names {unknown.pop()!r}, but the searched variables are {names}.")
-        return value.get(searched_name(probe))
+        for unknown in value.keys() - set(names):
+            raise ValueError(f"{name} names {unknown!r}, but the searched variables are {names}.")
+        return value.get(placeholder.variable)
     if len(names) > 1 and not isinstance(value, str | None):
-        raise ValueError(f"With several searched terms, give {name} as a dict with keys from {names}.")
+        raise ValueError(
+            f"With several searched terms, give {name} as a dict with keys from {names}."
+        )
     return value
 
 
-def bend_for(probed: Probed, probe: Probe, min_size: Any, bounds: Any, candidates: Any) -> SearchedTerm:
-    basis, axis, x = probe.term.basis, probe.term.axis, probed.x(probe)
-    bend = SearchedTerm.of(
-        x, probed.multipliers(probe), basis, KnotConstraints(x, 1, closed=basis.closed), row_weights(probed.model)
-    )
-    values = bend.constraints.values
-    if isinstance(min_size, numbers.Real) and 0 < float(min_size) < 1:
-        min_size = max(2, int(np.ceil(float(min_size) * len(values) - 1e-9)))
-    least = 2 if basis.jump and not basis.flat else 1
-    if isinstance(min_size, bool) or not (isinstance(min_size, numbers.Integral) and int(min_size) >= least):
-        raise ValueError(f"min_size={min_size!r} must be a whole number, {least} or more, or a share between 0 and 1.")
-    low, high = -np.inf, np.inf
-    if (bounds := _for_term("bounds", bounds, probed, probe)) is not None:
-        if np.ndim(bounds) != 1 or len(bounds) != 2:
-            raise ValueError(f"bounds={bounds!r} must be a pair (low, high).")
-        low, high = (
-            open_end if end is None else axis.numbers(end, "bounds")[0]
-            for end, open_end in zip(bounds, (low, high), strict=True)
+def _bounds(bounds: object, placeholder: PlaceholderTerm) -> tuple[float, float]:
+    pair = np.array([None, None] if bounds is None else bounds, dtype=object)
+    if isinstance(bounds, np.ndarray) and bounds.dtype.kind in "mM":
+        pair = bounds  # as objects, they would become whole numbers
+    if pair.shape != (2,):
+        raise ValueError(f"bounds={bounds!r} must be a pair (low, high).")
+    axis = placeholder.term.axis
+    low = -np.inf if pair[0] is None else axis.numbers(pair[0], "bounds")[0]
+    high = np.inf if pair[1] is None else axis.numbers(pair[1], "bounds")[0]
+    if not low <= high:
+        raise ValueError(
+            f"bounds={bounds!r} must be (low, high), in that order; None leaves a side open."
         )
-        if not low <= high:
-            raise ValueError(f"bounds={bounds!r} must be (low, high), in that order; None leaves a side open.")
-    candidates = _for_term("candidates", candidates, probed, probe)
-    spots = values if basis.jump else None  # a jump is known only to a gap, so it goes on the gap's end
+    return low, high
+
+
+def _candidates(candidates: object, placeholder: PlaceholderTerm, values: Array) -> Array | None:
+    if candidates is None:  # a jump is known only to a gap, so it goes on the gap's end
+        return values if placeholder.term.basis.jump else None
     if isinstance(candidates, str):
         check_choice("candidates", candidates, ["observed"])
-        spots = values
-    elif candidates is not None:
-        spots = np.unique(axis.numbers(candidates, "candidates"))
-        if not np.isfinite(spots).all():
-            raise ValueError("candidates holds NaN or an infinite value; remove it.")
-    return replace(
-        bend, constraints=replace(bend.constraints, min_size=int(min_size), bounds=(low, high), candidates=spots)
+        return values
+    places = np.unique(placeholder.term.axis.numbers(candidates, "candidates"))
+    if not np.isfinite(places).all():
+        raise ValueError("candidates holds NaN or an infinite value; remove it.")
+    return places
+
+
+def _check_room(term: SearchedTerm, placeholder: PlaceholderTerm, count: int) -> None:
+    constraints = term.constraints
+    given = term.basis.knots
+    axis = placeholder.term.axis
+    name = placeholder.variable
+    size = f"min_size={constraints.min_size}"
+    if not constraints.allows(given):
+        raise ValueError(
+            f"The given knots [{', '.join(map(axis.code, given))}] leave fewer than {size} "
+            f"distinct values of {name} in a segment; move them, or lower min_size."
+        )
+    if placeholder.options.n_to_find is None or term.has_room(count):
+        return
+    needed = constraints.min_size * (len(given) + count + 1)
+    if len(constraints.values) < needed:
+        raise ValueError(
+            f"find={count} with {size} needs {needed} distinct values of {name}, but there are "
+            f"{len(constraints.values)}; ask for fewer knots, or lower min_size."
+        )
+    extent = " to ".join(axis.text(constraints.values[[0, -1]]))
+    raise ValueError(
+        f"The bounds, candidates and given knots leave no room for find={count} with {size} in "
+        f"{name}, which runs from {extent}; widen them, or ask for fewer knots."
     )
-
-
-def count_for(problem: Problem, bend: SearchedTerm, probe: Probe, max_knots: int | None) -> int:
-    """The knots to search for, or with find="auto" the most to try."""
-    assert probe.options is not None
-    room, given, wanted = bend.constraints, bend.basis.knots, probe.options.find or 0
-    if max_knots is not None:
-        check_count("max_knots", max_knots, 0, MAX_FOUND)
-    if not room.allows(given):
-        raise ValueError(
-            f"The given knots [{', '.join(map(probe.term.axis.code, given))}] leave fewer than min_size={room.min_size} "
-            f"distinct values of {searched_name(probe)} in a segment; move them, or lower min_size."
-        )
-    if wanted == "auto":
-        most = int(np.clip(np.log2(len(room.values)) - 1, 1, 10)) if max_knots is None else max_knots
-        spare = [
-            k for k in range(most + 1) if len(problem.fixed) + bend.width(len(given) + k) + k + 2 < len(bend.order)
-        ]
-        return len(room.pack(given, max(spare, default=0))) - len(given)
-    if not bend.has_room(wanted):
-        needed = room.min_size * (len(given) + wanted + 1)
-        if len(room.values) < needed:
-            raise ValueError(
-                f"find={wanted} with min_size={room.min_size} needs {needed} distinct values of {searched_name(probe)}, "
-                f"but there are {len(room.values)}; ask for fewer knots, or lower min_size."
-            )
-        raise ValueError(
-            f"The bounds, candidates and given knots leave no room for find={wanted} with min_size={room.min_size} in "
-            f"{searched_name(probe)}, which runs from {' to '.join(probe.term.axis.text(room.values[[0, -1]]))}; "
-            "widen them, or ask for fewer knots."
-        )
-    return wanted

@@ -2,43 +2,47 @@
 
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
-from .constraints import bend_for, count_for, searched_name
-from .host.build import Builder
-from .host.formula import read_code
-from .host.likelihoods import objective_of
-from .host.models import dependence_of, quiet_options, row_weights
-from .host.probe import Probed
-from .inference.dependence import Dependence
-from .inference.selection import Selection, select
-from .objectives.others import Deviance
-from .results.doubts import warn_of_doubts
-from .results.searched import Search
+from .arrays import Array
+from .constraints import Limits
+from .formulas import private
+from .formulas.code import read_code
+from .formulas.design import Factor
+from .formulas.engines import read_design
+from .inference.found import FoundKnots, fit_at
+from .inference.selection import choose
+from .models.adapter import ModelAdapter
+from .models.builder import ModelBuilder
+from .models.draft import DraftModel
+from .models.fitted import FittedModel
+from .objectives.base import Fit
+from .results.doubts import Doubts
+from .results.uncertainty import Search
 from .results.wrapper import PiecewiseResults
-from .search.driver import DEFAULT_SOLVER
 from .search.problem import Problem
-from .search.solver import Solution
 
 
 def find_knots(
     formula: str,
-    data: Any,
-    model: Callable[..., Any] | None = None,
+    data: object,
+    model: Callable[..., object] | None = None,
     *,
     min_size: float = 2,
-    bounds: Any = None,
-    candidates: Any = None,
+    bounds: object = None,
+    candidates: object = None,
     max_knots: int | None = None,
-    fit_kwargs: Mapping[str, Any] | None = None,
-    **model_kwargs: Any,
+    fit_kwargs: Mapping[str, object] | None = None,
+    **model_kwargs: object,
 ) -> PiecewiseResults:
     """Estimate the knots of the terms that have ``find=``, and fit the model there.
 
-    There are no starting values and no seed: the same data give the same answer. In least squares, one
-    knot is the exact optimum, and so are two on up to 160 distinct values. Beyond that it is a heuristic.
+    There are no starting values and no seed: the same data give the same answer. In least squares,
+    one knot is the exact optimum, and so are two on up to 160 distinct values. Beyond that it is a
+    heuristic.
 
     Parameters
     ----------
@@ -46,24 +50,29 @@ def find_knots(
         With a term like ``hinge(x, find=2)`` or ``segment(x, find="auto")``. Names resolve in the
         data, then in the caller's scope.
     data : DataFrame
+        Or anything else that statsmodels takes, like a dict of columns or a polars frame. Rows
+        with a missing value or no weight are left out.
     model : callable, optional
-        A statsmodels formula function: ``smf.ols`` (the default, or ``smf.wls`` if there are weights),
-        ``gls``, ``glm``, ``logit``, ``probit``, ``poisson``, ``negativebinomial``, ``quantreg``,
-        ``phreg`` or ``mixedlm``.
+        A statsmodels formula function: ``smf.ols`` (the default, or ``smf.wls`` if there are
+        weights), ``gls``, ``glm``, ``logit``, ``probit``, ``poisson``, ``negativebinomial``,
+        ``quantreg``, ``phreg`` or ``mixedlm``.
     min_size : int or float
         The knots, given ones too, cut the distinct x values into runs of at least this many.
         A float below 1 is a share of the distinct values.
     bounds : (low, high), optional
-        Where searched knots may lie; None leaves a side open. For several terms, a dict by variable.
+        Where found knots may lie; None leaves a side open. For several terms, a dict by variable.
     candidates : "observed" or sequence, optional
-        The only places for searched knots. For several terms, a dict by variable.
+        The only places for the estimates. For several terms, a dict by variable. Intervals ignore
+        these and `min_size`, as the truth does.
     max_knots : int, optional
         The most that ``find="auto"`` tries. The default grows with the number of distinct x values:
         3 for 30, 5 for 100, and 10 from 2,048.
     fit_kwargs : dict, optional
         Passed to the model's ``fit``, like ``cov_type`` or ``q``.
     **model_kwargs
-        Passed to `model`, like ``weights``, ``family``, ``offset``, ``groups`` or ``subset``.
+        Passed to `model`, like ``weights``, ``family``, ``offset``, ``groups`` or ``subset``. Any
+        argument with a value per row may be a column's name, ``cov_kwds["groups"]`` too. One that
+        the model would ignore is refused.
 
     Returns
     -------
@@ -76,67 +85,76 @@ def find_knots(
     >>> find_knots("y ~ hinge(x, find=1)", data).knots.round(6)
     array([4.5])
     """
-    model_kwargs = {name: value for name, value in model_kwargs.items() if value is not None}
     if model is None:
         import statsmodels.formula.api as smf
 
-        model = smf.wls if "weights" in model_kwargs else smf.ols
-    builder = Builder.of(model, formula, data, model_kwargs, sys._getframe(1))
-    probed = Probed.of(builder, formula)
-    if "weights" in model_kwargs and row_weights(probed.model) is None:
-        raise ValueError(f"{type(probed.model).__name__} ignores weights; use model=smf.wls, or a GLM's var_weights.")
-    options = quiet_options(probed.model) | dict(fit_kwargs or {})
-    bends = [bend_for(probed, probe, min_size, bounds, candidates) for probe in probed.probes]
-    if len({searched_name(probe) for probe in probed.probes}) < len(bends):
-        raise ValueError("Two terms search on one variable; use one term, and ask it for all the knots.")
-    problem = Problem(probed.fixed(), bends, objective_of(probed.model, options))
-    counts = [count_for(problem, bend, probe, max_knots) for bend, probe in zip(bends, probed.probes, strict=True)]
-    automatic = [i for i, probe in enumerate(probed.probes) if probe.options and probe.options.find == "auto"]
-    dependence = dependence_of(probed.model, options.get("cov_type"), options.get("cov_kwds"))
-    found, selections = _choose(problem, counts, automatic, dependence)
-    knots = [bend.tidy(knots) for bend, knots in zip(bends, [one[-1].knots for one in found], strict=True)]
-    knots = [k.round() if probe.term.axis.is_time else k for k, probe in zip(knots, probed.probes, strict=True)]
-    calls = [read_code(probe.written(k)).text for probe, k in zip(probed.probes, knots, strict=True)]
-    final = builder(probed.formula(formula, knots))
-    outcome = Search(problem, knots, calls, options, selections)
-    results, searched = PiecewiseResults._after_search(_fit(final, outcome), outcome)
-    warn_of_doubts(searched, found, {i: counts[i] for i in automatic if max_knots is None})
+        model = smf.ols if model_kwargs.get("weights") is None else smf.wls
+    builder = ModelBuilder.of(
+        model, formula, data, model_kwargs, fit_kwargs or {}, sys._getframe(1)
+    )
+    draft = DraftModel.of(builder, formula)
+    placeholders = draft.placeholders
+    limits = Limits(min_size, bounds, candidates, max_knots)
+    terms = [limits.searched_term(draft, placeholder) for placeholder in placeholders]
+    problem, escape = _without_separation(Problem(draft.fixed(), terms, draft.adapter.objective()))
+    counts = limits.counts(problem, placeholders)
+
+    automatic = [i for i, one in enumerate(placeholders) if one.options.n_to_find is None]
+    solutions, chosen = choose(problem, counts, automatic, draft.adapter.dependence)
+    knots = [term.tidy(own[-1].knots) for term, own in zip(terms, solutions, strict=True)]
+    for index, placeholder in enumerate(placeholders):
+        if placeholder.term.axis.is_time:  # a formula can only hold whole ticks
+            knots[index] = knots[index].round()
+
+    adapter = builder.build(draft.written(knots))
+    calls = [read_code(one.written(own)).text for one, own in zip(placeholders, knots, strict=True)]
+    fit, found, factors = _final_fit(adapter, problem, knots, calls, escape)
+    results = PiecewiseResults._after_search(fit, Search(found, factors, chosen))
+    uncertainty = results._uncertainty
+    for line in uncertainty.lines:
+        if (term := uncertainty.term_of(line)) is not None:
+            default_limit = counts[term] if term in automatic and max_knots is None else None
+            Doubts(uncertainty, found, line, term, solutions[term]).warn(
+                term in automatic, default_limit
+            )
     return results
 
 
-def _choose(
-    problem: Problem, counts: list[int], automatic: list[int], dependence: Dependence
-) -> tuple[list[list[Solution]], dict[int, Selection]]:
-    """Search, and let each automatic term pick its count with the others held, until none changes."""
-    chosen = [0 if i in automatic else count for i, count in enumerate(counts)]
-    selections: dict[int, Selection] = {}
-    alone = len(counts) == 1 and bool(automatic)
-    found = [[Solution(problem.terms[0].basis.knots, 0)]] if alone else DEFAULT_SOLVER.solve_terms(problem, chosen)
-    for _ in range(4):
-        before = list(chosen)
-        for i in automatic:
-            one = problem.only(i, [each[-1].knots for each in found])
-            beams = DEFAULT_SOLVER.solve(one, counts[i], every_count=True)
-            selections[i] = select(one, beams, dependence)
-            best = int(selections[i].criteria.argmin())
-            chosen[i] = best
-            found[i] = beams[: chosen[i] + 1]
-        if alone or chosen == before:
-            break
-        found = DEFAULT_SOLVER.solve_terms(problem, chosen)
-    return found, selections
+def _without_separation(problem: Problem) -> tuple[Problem, Array]:
+    """The problem without any rows that its fixed columns predict perfectly.
+
+    A factor's level with no events has such rows. They say nothing of the knots. With the problem
+    come the coefficients that take them to their limit.
+    """
+    objective = problem.objective
+    none = np.zeros(len(problem.fixed))
+    if objective.sums_squares or len(problem.fixed) < 2 - objective.absorbs_constant:
+        return problem, none
+    rest = None if objective.fit(problem.fixed) else objective.without_separated_rows(problem.fixed)
+    if rest is None:
+        return problem, none
+    counted = np.asarray(rest[0].counted())
+    terms = [
+        one.of(one.x, one.multipliers, one.basis, one.constraints, counted) for one in problem.terms
+    ]
+    return Problem(problem.fixed, terms, rest[0]), rest[1]
 
 
-def _fit(model: Any, outcome: Search) -> Any:
-    """The ordinary fit. Optimisers that often stop short are started at the search's own answer."""
-    options = {name: dict(value) if isinstance(value, dict) else value for name, value in outcome.options.items()}
-    if type(model).__name__ == "NegativeBinomial" or (
-        isinstance(outcome.problem.objective, Deviance) and type(model).__name__ != "GLM"
-    ):
-        fit = outcome.problem.fit(outcome.knots)
-        assert fit is not None
-        params = np.linalg.lstsq(model.exog, fit.predictor, rcond=None)[0]
-        options.setdefault("start_params", params if fit.nuisance is None else np.append(params, fit.nuisance))
-        if fit.nuisance is not None and (fit.nuisance > 1e-3).all():  # unlike BFGS, it does not mind the units
-            options.setdefault("method", "newton")
-    return model.fit(**options)
+def _final_fit(
+    adapter: ModelAdapter, problem: Problem, knots: list[Array], calls: list[str], escape: Array
+) -> tuple[FittedModel, FoundKnots, list[Factor]]:
+    """statsmodels' fit at the search's own optimum, and the factor that each call has become."""
+    design = read_design(private.spec_of(adapter.model))
+    by_text = {factor.code.text: factor for factor in design.factors}
+    factors = [by_text[call] for call in calls]
+    order = design.searched_last(factors)
+    best = cache(lambda: fit_at(problem, knots))
+
+    def optimum() -> Fit:
+        params = best().params + np.pad(escape, (0, len(order) - len(escape)))
+        at_limit = best().at_limit or bool(escape.any())
+        return replace(best(), params=params[np.argsort(order)], at_limit=at_limit)
+
+    fit = FittedModel.of(adapter.fit_optimum(optimum), adapter.options, design)
+    known = None if adapter.sums_squares else best()
+    return fit, FoundKnots(problem, knots, order, fit.params, known), factors

@@ -1,12 +1,21 @@
 """What the library tells its users: warnings, argument errors and progress."""
 
+import difflib
 import numbers
 import sys
 import warnings
-from collections.abc import Collection, Hashable, Iterable
-from typing import Any, TypeVar
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import numpy as np
 
 Item = TypeVar("Item")
+
+# Work that ends within this many seconds shows no progress bar.
+_PROGRESS_DELAY = 2
+# A message lists no more than this many names.
+MOST_LISTED = 20
 
 
 class PiecewiseWarning(UserWarning):
@@ -22,29 +31,51 @@ class PiecewiseWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Issue a PiecewiseWarning that points at the user's own line."""
-    frame: Any = sys._getframe()
+    ours = (f"{__package__}.", "functools")
+    frame = sys._getframe()
     level = 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith((__package__, "functools")):
-        frame, level = frame.f_back, level + 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(ours):
+        frame = frame.f_back
+        level += 1
     warnings.warn(message, PiecewiseWarning, stacklevel=level)
 
 
+@contextmanager
+def hushed() -> Iterator[list[warnings.WarningMessage]]:
+    """Collect the warnings of work that the user did not ask for, in place of showing them."""
+    with warnings.catch_warnings(record=True) as caught, np.errstate(all="ignore"):
+        warnings.simplefilter("always")
+        yield caught
+
+
 def progress(items: Iterable[Item], label: str) -> Iterable[Item]:
+    """The items, with a progress bar if they take long."""
     from tqdm import tqdm  # only long work pays for the import
 
-    return tqdm(items, desc=label, delay=2, leave=False)
+    return tqdm(items, desc=label, delay=_PROGRESS_DELAY, leave=False)
 
 
-def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+def suggestion(name: str, known: Iterable[object]) -> str:
+    """The end of a message about an unknown name: the nearest known one, or a list."""
+    names = [str(one) for one in known]
+    if close := difflib.get_close_matches(name, names, n=1):
+        return f"did you mean {close[0]!r}?"
+    return f"use one of {names[:MOST_LISTED]}."
+
+
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     if not isinstance(value, Hashable) or value not in choices:
-        raise ValueError(f"{name}={value!r} is not valid; use one of {', '.join(map(repr, choices))}.")
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{name}={value!r} is not valid; use one of {listed}.")
 
 
-def check_count(name: str, value: Any, least: int, most: int) -> None:
+def check_count(name: str, value: object, least: int, most: int) -> None:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name}={value!r} must be a whole number, from {least} to {most}.")
     if not least <= int(value) <= most:
-        raise ValueError(f"{name}={value} is outside the limits; use a number from {least} to {most}.")
+        raise ValueError(
+            f"{name}={value} is outside the limits; use a number from {least} to {most}."
+        )
 
 
 def check_alpha(alpha: float) -> None:

@@ -3,26 +3,52 @@
 import numbers
 import sys
 from collections.abc import Mapping
-from typing import Any
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
 from .arrays import Array, orthonormal, triangle
-from .host.build import Builder, written_formula
-from .host.fit import HostFit
-from .host.formula import read_code, rewrite_calls, term_kind
-from .host.lines import Line
-from .host.models import row_weights
-from .host.outputs import penalised_results
-from .host.reading import find_lines
+from .formulas import private
+from .formulas.code import Code, rewrite_calls
+from .formulas.data import Scope
+from .formulas.design import written_formula
+from .formulas.registration import term_kind
 from .messages import check_choice
-from .penalties import Penalised
+from .models.builder import ModelBuilder
+from .models.fitted import FittedModel
+from .models.penalised import bare_results, least_squares_figures
+from .objectives.penalised import Penalised
+from .results.groups import Groups
+from .results.lines import Line
+from .results.quantities import Quantities
+from .results.reading import find_lines
 from .results.wrapper import PiecewiseResults
+
+Strength = float | Mapping[str, float] | None
+
+# The power of a change of slope in each penalty.
+_POWERS = {"ridge": 2, "lasso": 1}
+
+
+class _Smoothed(NamedTuple):
+    """The parameters and their effective number; and for each line its strength and bent knots."""
+
+    params: Array
+    df: float
+    strengths: dict[str, float]
+    bent: dict[Line, Array]
 
 
 def smooth(
-    formula: str, data: Any, penalty: str = "ridge", *, strength: Any = None, weights: Any = None
+    formula: str,
+    data: object,
+    penalty: str = "ridge",
+    *,
+    strength: Strength = None,
+    weights: ArrayLike | None = None,
 ) -> PiecewiseResults:
     """Fit a broken line with many knots, and penalise its changes of slope d.
 
@@ -34,17 +60,19 @@ def smooth(
         With a term like ``hinge(x, n_knots=40)``. Segments may be empty.
     data : DataFrame
     penalty : {"ridge", "lasso"}
-        P is ``sum(d**2) / 2`` or ``sum(abs(d))``. The lasso keeps only the knots where the slope changes.
+        P is ``sum(d**2) / 2`` or ``sum(abs(d))``. The lasso keeps only the knots where the slope
+        changes.
     strength : float, optional
-        By default it is chosen by generalised cross-validation, and the fit does not depend on the
-        units. With several terms, it may be a dict by variable, and the result's is one.
-    weights : array_like, optional
+        By default it is chosen by generalised cross-validation, and the fit does not depend on
+        the units. With several terms, it may be a dict by variable, and the result's is one.
+    weights : array_like or str, optional
         As in weighted least squares.
 
     Returns
     -------
     PiecewiseResults
-        With `strength` and effective degrees of freedom. Errors and p-values are NaN.
+        With `strength` and effective degrees of freedom. Errors and p-values are NaN. Its `formula`
+        gives the same fit again in `smooth`, with the same `penalty` and `strength`.
 
     Examples
     --------
@@ -54,93 +82,120 @@ def smooth(
     """
     import statsmodels.formula.api as smf
 
-    check_choice("penalty", penalty, ["ridge", "lasso"])
-    for one in strength.values() if isinstance(strength, Mapping) else [0 if strength is None else strength]:
-        if isinstance(one, bool) or not (isinstance(one, numbers.Real) and 0 <= float(one) < np.inf):
-            raise ValueError(
-                f"strength={strength!r} must be a finite number, 0 or more; None chooses it from the data."
-            )
-    function, arguments = (smf.ols, {}) if weights is None else (smf.wls, {"weights": weights})
-    builder = Builder.of(function, formula, data, arguments, sys._getframe(1))
-    formula = rewrite_calls(formula, _unchecked)
+    check_choice("penalty", penalty, _POWERS)
+    _check_strength(strength)
+    function = smf.ols if weights is None else smf.wls
+    builder = ModelBuilder.of(function, formula, data, {"weights": weights}, {}, sys._getframe(1))
+    formula = rewrite_calls(formula, partial(_unchecked, builder.scope))
     while True:
-        model = builder(formula)
-        lines = find_lines(HostFit.of(penalised_results(model, np.zeros(model.exog.shape[1]), 0)))
-        params, df, strengths, changes = _solve(lines, penalty, strength)
+        model = builder.build(formula).model
+        lines = find_lines(FittedModel.of(bare_results(model, np.zeros(model.exog.shape[1]))))
+        params, df, strengths, bent = _solve(lines, penalty, strength)
         strength = strengths if len(lines) > 1 else strengths[lines[0].name]
-        bent = {line: line.basis.knots[moved] for line, moved in zip(lines, changes, strict=True)}
-        if penalty == "ridge" or all(moved.all() for moved in changes):
-            return PiecewiseResults(penalised_results(model, params, df, strength))
-        # The same problem without the idle knots has the same solution, and a formula that says so.
-        kept = {
-            f: t.with_knots(np.intersect1d(t.basis.knots, bent[line])) for line in lines for f, t in line.terms.items()
+        if penalty == "ridge" or all(len(bent[line]) == len(line.basis.knots) for line in lines):
+            break
+        # Without the idle knots the problem has the same solution, and a formula that says so.
+        terms = {
+            factor: term.with_knots(np.intersect1d(term.basis.knots, bent[line]))
+            for line in lines
+            for factor, term in line.terms.items()
         }
-        formula = written_formula(formula, kept)
+        formula = written_formula(formula, terms)
+    results = bare_results(model, params)
+    vars(private.bare(results)).update(least_squares_figures(model, params, df), strength=strength)
+    return PiecewiseResults(results)
 
 
-def _unchecked(call: str) -> str | None:
+def _check_strength(strength: Strength) -> None:
+    if strength is None:
+        return
+    for one in strength.values() if isinstance(strength, Mapping) else [strength]:
+        if isinstance(one, bool) or not (isinstance(one, numbers.Real) and 0 <= one < np.inf):
+            raise ValueError(
+                f"strength={strength!r} must be a finite number, 0 or more; None chooses it from "
+                "the data."
+            )
+
+
+def _unchecked(scope: Scope, call: Code) -> str | None:
     """The penalty determines the segments that the data do not."""
-    code = read_code(call)
-    return f"{code.text[:-1]}, check=False)" if term_kind(code) and "check" not in code.keywords else None
+    if term_kind(call.function, scope) and "check" not in call.keywords:
+        return f"{call.text[:-1]}, check=False)"
+    return None
 
 
 def _changes(line: Line) -> Array:
     """The contrasts for the changes of slope, shaped (groups, knots, parameters)."""
     if line.basis.jump or any(set(term.basis.flat) - {0, -1} for term in line.terms.values()):
-        raise ValueError(f"smooth fits continuous lines; leave jump= and inner flat segments out of {line.name}.")
-    return np.diff(line.contrasts(spanning=True).slopes, axis=1)
-
-
-def _solve(lines: list[Line], penalty: str, strength: Any) -> tuple[Array, float, dict[str, float], list[Array]]:
-    """The parameters, their degrees of freedom, each line's strength, and which of its knots bend."""
-    model, per_line = lines[0].fit.model, [_changes(line) for line in lines]
-    if model.endog.ndim != 1 or not np.isfinite(model.endog).all():
-        raise ValueError("The response must be one numeric column with no infinite values; drop or recode them.")
-    contrasts = np.vstack([changes.reshape(-1, model.exog.shape[1]) for changes in per_line])
-    if len(orthonormal(contrasts)[0]) < len(contrasts):
         raise ValueError(
-            "The changes of slope are tied to each other, so they cannot be penalised one by one; let the term "
-            "interact with at most one factor, and make at most one end flat."
+            f"smooth fits continuous lines; leave jump= and inner flat segments out of {line.name}."
         )
-    # One pass over the rows. Then the changes replace as many parameters, which are solved for last.
-    small = triangle(np.vstack([model.wexog.T, model.wendog])).T
-    pivots = scipy.linalg.qr(contrasts, mode="r", pivoting=True)[1]
-    replaced, rest = pivots[: len(contrasts)], np.sort(pivots[len(contrasts) :])
-    inverse = np.linalg.inv(contrasts[:, replaced])
-    bends = inverse.T @ small[replaced]
-    free = small[rest] - contrasts[:, rest].T @ bends
+    return np.diff(Quantities(line, Groups.of(line, spanning=True)).slope_rows, axis=1)
 
-    power = 2 if penalty == "ridge" else 1
+
+class _InChanges:
+    """A least-squares problem in which some contrasts, the changes, replace as many parameters."""
+
+    def __init__(self, columns: Array, y: Array, contrasts: Array) -> None:
+        if len(orthonormal(contrasts)[0]) < len(contrasts):
+            raise ValueError(
+                "The changes of slope are tied to each other, so they cannot be penalised one by "
+                "one; let the term interact with at most one factor, and make at most one end flat."
+            )
+        small = triangle(np.vstack([columns, y])).T  # the only pass over the rows
+        pivots = scipy.linalg.qr(contrasts, mode="r", pivoting=True)[1]
+        self.contrasts = contrasts
+        self.replaced = pivots[: len(contrasts)]
+        self.rest = np.sort(pivots[len(contrasts) :])
+        self.inverse = np.linalg.inv(contrasts[:, self.replaced])
+        self.y = small[-1]
+        self.bends = self.inverse.T @ small[self.replaced]
+        self.free = small[self.rest] - contrasts[:, self.rest].T @ self.bends
+
+    def params(self, changes: Array) -> Array:
+        """The original parameters that fit best with these changes."""
+        span, mix = orthonormal(self.free)
+        params = np.empty(self.contrasts.shape[1])
+        params[self.rest] = span @ (self.y - changes @ self.bends) @ mix
+        params[self.replaced] = self.inverse @ (
+            changes - self.contrasts[:, self.rest] @ params[self.rest]
+        )
+        return params
+
+
+def _solve(lines: list[Line], penalty: str, strength: Strength) -> _Smoothed:
+    columns, y = lines[0].fit.adapter.whitened
+    by_line = [_changes(line) for line in lines]
+    problem = _InChanges(columns, y, np.vstack([one.reshape(-1, len(columns)) for one in by_line]))
+
+    # Each line's changes are put in units that give all of them the strength of the strongest.
+    strengths = _relative_strengths(lines, penalty, strength)
+    strongest = strengths.max()
+    shares = strengths / strongest if strongest else np.ones(len(lines))
+    sizes = [len(one) * len(line.basis.knots) for one, line in zip(by_line, lines, strict=True)]
+    units = np.repeat(shares ** (1 / _POWERS[penalty]), sizes)
+    penalised = Penalised.of(problem.free, problem.bends / units[:, None], problem.y, len(y))
+    if strength is None:
+        strongest = penalised.best_strength(penalty)
+        strengths = shares * strongest
+    shrunk = penalised.solve(penalty, strongest)
+
+    changes = shrunk.changes / units
+    bent = {}
+    for line, own, contrasts in zip(
+        lines, np.split(changes, np.cumsum(sizes)[:-1]), by_line, strict=True
+    ):
+        bent[line] = line.basis.knots[own.reshape(contrasts.shape[:2]).any(axis=0)]
+    by_name = {line.name: float(one) for line, one in zip(lines, strengths, strict=True)}
+    return _Smoothed(problem.params(changes), shrunk.df, by_name, bent)
+
+
+def _relative_strengths(lines: list[Line], penalty: str, strength: Strength) -> Array:
     if strength is None:  # lines compete on equal terms when each x is measured by its own range
-        relative = np.array([np.ptp(line.along(line.edges[[0, -1]])) ** power for line in lines])
-    else:
-        relative = _relative(lines, strength)
-    level = float(relative.max())
-    sizes = [changes.shape[0] * changes.shape[1] for changes in per_line]
-    units = np.repeat((relative / level if level else relative + 1) ** (1 / power), sizes)
-    weights = row_weights(model)
-    n_rows = len(model.endog) if weights is None else int(np.count_nonzero(weights))
-    problem = Penalised.of(free, bends / units[:, None], small[-1], n_rows)
-    chosen = problem.best_strength(penalty) if strength is None else level
-    solution = getattr(problem, penalty)(chosen)
-    changes = solution.changes / units
-
-    span, mix = orthonormal(free)
-    params = np.empty(model.exog.shape[1])
-    params[rest] = span @ (small[-1] - changes @ bends) @ mix
-    params[replaced] = inverse @ (changes - contrasts[:, rest] @ params[rest])
-    strengths = relative * (chosen / level) if strength is None else relative
-    moved = [
-        np.count_nonzero(part.reshape(one.shape[:2]), axis=0) > 0
-        for part, one in zip(np.split(changes, np.cumsum(sizes)[:-1]), per_line, strict=True)
-    ]
-    return params, solution.df, {line.name: float(s) for line, s in zip(lines, strengths, strict=True)}, moved
-
-
-def _relative(lines: list[Line], strength: Any) -> Array:
-    names = [line.name for line in lines]
+        return np.array([np.ptp(line.along(line.edges)) ** _POWERS[penalty] for line in lines])
     if not isinstance(strength, Mapping):
         return np.full(len(lines), float(strength))
+    names = [line.name for line in lines]
     if strength.keys() != set(names) or not all(strength.values()):
         raise ValueError(f"strength={strength!r} must give a positive number for each of {names}.")
     return np.array([strength[name] for name in names], dtype=float)

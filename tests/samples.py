@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[1]
 
 
 def kinked(n=200, seed=0):
-    """A kink at 30, with responses for many models. `left` and `right` are its hand-built columns."""
+    """A kink at 30, with responses for many models. `left` and `right` are its own columns."""
     rng = np.random.default_rng(seed)
     x = np.linspace(1, 100, n)
     left, right = np.minimum(x, 30), np.maximum(x - 30, 0)
@@ -64,7 +64,7 @@ def rss(x, y, knots, others=()):
 
 
 def enumerate_optimum(x, y, count, size=2, others=()):
-    """The least RSS, from every split into runs, with each knot at an end of its gap or inside it."""
+    """The least RSS, from every split into runs, with each knot on or between two values."""
     x, y, values, best = np.asarray(x, float), np.asarray(y, float), np.unique(x), np.inf
     for cuts in itertools.combinations(range(size, len(values) - size + 1), count):
         if (np.diff(cuts) < size).any():
@@ -78,6 +78,8 @@ def enumerate_optimum(x, y, count, size=2, others=()):
                 else:
                     columns.append(np.maximum(x - values[cut + place], 0))
             loss, params = _solve(columns, y)
-            if loss < best and all(low <= -params[i + 1] / params[i] <= high for i, low, high in inside):
+            if loss < best and all(
+                low <= -params[i + 1] / params[i] <= high for i, low, high in inside
+            ):
                 best = loss
     return best

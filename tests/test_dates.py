@@ -35,7 +35,9 @@ def test_every_form_of_date(form):
     assert list(table.nobs) == [29, 71] and set(table.unit) == {"week"}
     assert res.knots[0].strftime("%F %R") == "2020-01-30 00:00"
     assert_allclose(ols(res.formula, data).predict(data[50:51]), res.results.fittedvalues[50:51])
-    assert_allclose(res.predict(pd.DataFrame({"day": ["2020-01-30"]})), res.results.fittedvalues[29])
+    assert_allclose(
+        res.predict(pd.DataFrame({"day": ["2020-01-30"]})), res.results.fittedvalues[29]
+    )
     data.loc[5, "day"] = None
     assert list(ols(res.formula, data).segments().nobs) == [28, 71]
 
@@ -76,7 +78,9 @@ def test_bad_date_knots(knot, words):
 def test_words_name_dates_and_the_unit():
     res = ols("y ~ hinge(day, '2020-01-30', unit='week')", DF.assign(day=DATES))
     assert "(weeks since 2020-01-01)  for 2020-01-01 <= day < 2020-01-30" in res.equations()[0]
-    assert "slopes per week" in res.summary().as_text() and "week" in res.plot().axes[0].get_xlabel()
+    assert (
+        "slopes per week" in res.summary().as_text() and "week" in res.plot().axes[0].get_xlabel()
+    )
 
 
 @pytest.mark.parametrize("form", ["seconds", "nanoseconds", "zone", "period"])
@@ -86,12 +90,19 @@ def test_search_on_dates_matches_numbers(form):
     res = find_knots("y ~ hinge(day, find=1)", data, bounds=("2020-01-10", None))
     got = res.knot_table().iloc[0]
     for name in ("knot", "knot_lower", "knot_upper"):
-        assert (got[name] - res.segments().start[0]) / pd.Timedelta(days=1) + 1 == pytest.approx(want[name], abs=0.05)
+        assert (got[name] - res.segments().start[0]) / pd.Timedelta(days=1) + 1 == pytest.approx(
+            want[name], abs=0.05
+        )
     assert got.knot_se == pytest.approx(want.knot_se)
-    assert "2020-01" in res.summary().as_text() and len(res.plot_profile().axes) == len(res.plot().axes) == 1
+    assert (
+        "2020-01" in res.summary().as_text()
+        and len(res.plot_profile().axes) == len(res.plot().axes) == 1
+    )
 
 
 def test_smoothing_on_dates_matches_numbers():
     data = DF.assign(day=DATES)
-    fits = [smooth(f"y ~ hinge({x}, n_knots=10)", data, "lasso").predict(data) for x in ("x", "day")]
+    fits = [
+        smooth(f"y ~ hinge({x}, n_knots=10)", data, "lasso").predict(data) for x in ("x", "day")
+    ]
     assert_allclose(*fits, atol=1e-6)

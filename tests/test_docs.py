@@ -38,11 +38,15 @@ def test_members(name):
 @pytest.mark.slow
 def test_the_readme_runs_and_prints_what_it_shows(capsys):
     names = {}
-    for code, shown in re.findall(r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", README, re.DOTALL):
+    for code, shown in re.findall(
+        r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", README, re.DOTALL
+    ):
         exec(code, names)
         printed = capsys.readouterr().out
         assert not shown or printed.split() == shown.split()
-    tasks = re.findall(r"\| `(.*)` \|$", README.split("## Tasks")[1].split("\n## ")[0], re.MULTILINE)
+    tasks = re.findall(
+        r"\| `(.*)` \|$", README.split("## Tasks")[1].split("\n## ")[0], re.MULTILINE
+    )
     assert len(tasks) > 15
     for code in tasks:
         exec(code, dict(names))
@@ -58,7 +62,9 @@ def test_the_demo(capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem
+)
 def test_notebooks_run_without_a_warning(path):
     nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
     notebook = nbformat.read(path, as_version=4)

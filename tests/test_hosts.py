@@ -15,8 +15,9 @@ from numpy.testing import assert_allclose
 from samples import ols
 
 from piecewise_formula import PiecewiseResults, find_knots, hinge, register_formulaic, smooth
-from piecewise_formula.host.engines import read_design
-from piecewise_formula.host.formula import replace_calls
+from piecewise_formula.formulas.code import replace_calls
+from piecewise_formula.formulas.engines import read_design
+from piecewise_formula.formulas.private import spec_of
 
 FORMULAS = [
     "y ~ hinge(x, n_knots=2) * C(g, Sum) * z",
@@ -26,7 +27,9 @@ FORMULAS = [
 
 
 def run(code, **options):
-    return subprocess.run([sys.executable, "-c", code], capture_output=True, check=True, **options).stdout
+    return subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, check=True, **options
+    ).stdout
 
 
 @pytest.mark.parametrize("engine", ["patsy", "formulaic"])
@@ -35,8 +38,10 @@ def test_our_design_rows_are_the_engine_s(df, formula, engine, request):
     if engine == "formulaic":
         request.getfixturevalue("formulaic_engine")
     model = smf.ols(formula, df)
-    design = read_design(model)
-    assert_allclose(design.rows(*design.evaluate(df[50:60])), model.exog[50:60])
+    design = read_design(spec_of(model))
+    values, _ = design.evaluate(df[50:60])
+    columns = {factor: factor.columns(value) for factor, value in values.items()}
+    assert_allclose(design.rows(columns, 10), model.exog[50:60])
 
 
 def test_both_engines_agree(df, request):
@@ -50,7 +55,10 @@ def test_both_engines_agree(df, request):
             smooth(f"y ~ hinge({x}, n_knots=9)", df, "lasso"),
         ]
         tables = [res.segments().select_dtypes("number") for res in fits]
-        tables += [pickle.loads(pickle.dumps(res)).get_prediction(df[100:103]).summary_frame() for res in fits]
+        tables += [
+            pickle.loads(pickle.dumps(res)).get_prediction(df[100:103]).summary_frame()
+            for res in fits
+        ]
         return [*tables, fits[0].segments(given={"w": 2}).intercept]
 
     want = answers("x")
@@ -66,7 +74,9 @@ def test_lifelines(df, formulaic_engine):
         lifelines.CoxPHFitter().fit(df, "time", "died", formula=terms)
         for terms in ("segment(x, n_knots=1)", "np.minimum(x, 50.5) + np.maximum(x - 50.5, 0)")
     )
-    assert_allclose(ours.predict_log_partial_hazard(df[:5]), want.predict_log_partial_hazard(df[:5]), rtol=1e-5)
+    assert_allclose(
+        ours.predict_log_partial_hazard(df[:5]), want.predict_log_partial_hazard(df[:5]), rtol=1e-5
+    )
 
 
 def test_a_prefix_leaves_columns_visible(df):
@@ -79,7 +89,8 @@ def test_a_prefix_leaves_columns_visible(df):
 
 @pytest.mark.slow
 def test_importing_loads_nothing_heavy():
-    code = "import sys, piecewise_formula; print(*{'statsmodels', 'matplotlib', 'formulaic'} & set(sys.modules))"
+    heavy = {"statsmodels", "matplotlib", "formulaic"}
+    code = f"import sys, piecewise_formula; print(*{heavy} & set(sys.modules))"
     assert run(code).strip() == b""
 
 
@@ -119,7 +130,9 @@ def test_pickles_load_in_a_fresh_process(df):
         "import pickle, sys; fits, df = pickle.load(sys.stdin.buffer);"
         "pickle.dump([(f.results.predict(df), f.segments()) for f in fits], sys.stdout.buffer)"
     )
-    for res, (predicted, table) in zip(fits, pickle.loads(run(code, input=pickle.dumps((fits, df)))), strict=True):
+    for res, (predicted, table) in zip(
+        fits, pickle.loads(run(code, input=pickle.dumps((fits, df)))), strict=True
+    ):
         assert_allclose(predicted, res.predict(df))
         pd.testing.assert_frame_equal(table, res.segments())
 
@@ -136,7 +149,9 @@ def test_rewriting_leaves_quoted_text_alone():
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_the_shortcut_gives_from_formula_s_own_model(df, weighted):
-    df = df.set_axis(pd.date_range("2020", periods=200)).astype({"g": "string" if weighted else object})
+    df = df.set_axis(pd.date_range("2020", periods=200)).astype(
+        {"g": "string" if weighted else object}
+    )
     df.iloc[3, 0], df.iloc[9, 3], df.iloc[20, 5] = np.nan, np.nan, np.nan
     model, options = (smf.wls, {"weights": df.w}) if weighted else (smf.ols, {})
     got = find_knots("y ~ hinge(x, find=1) + g + np.abs(z) + unit", df, model, **options).results

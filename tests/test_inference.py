@@ -11,7 +11,10 @@ from scipy import stats
 
 from piecewise_formula import PiecewiseWarning, find_knots
 
-simulation = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::piecewise_formula.PiecewiseWarning")]
+simulation = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::piecewise_formula.PiecewiseWarning"),
+]
 HAC = {"cov_type": "HAC", "cov_kwds": {"maxlags": 4}}
 
 
@@ -32,24 +35,35 @@ def test_errors_come_from_the_design_with_a_step(df, term, options):
     assert_allclose([row.slope_change_lower, row.slope_change_upper], want.conf_int().loc["after"])
     lines = smf.ols("y ~ x * step + z", df).fit(**options)
     assert_allclose(res.segments().intercept_se, lines.t_test("Intercept, Intercept + step").sd)
-    assert_allclose(res.get_prediction(df).summary_frame(), want.get_prediction(df).summary_frame())
+    got, wanted = res.get_prediction(df), want.get_prediction(df)
+    assert_allclose(
+        [got.predicted, got.se, got.se_obs], [wanted.predicted, wanted.se, wanted.se_obs]
+    )
     assert_allclose([res.df_resid, res.aic, res.bic], [want.df_resid, want.aic, want.bic])
-    assert ("Wald" if options else "profile") in res.summary().as_text()
+    assert "profile" in res.summary().as_text()
 
 
 def test_profile_intervals_against_brute_force():
     data = broken_line(np.random.default_rng(4), 400, 0.05, [0.5])
     res = find_knots("y ~ hinge(x, find=1)", data)
     variance, grid = res.results.ssr / 396, np.linspace(0.47, 0.53, 601)
-    room = stats.f.ppf(0.95, 1, 396) - (np.array([rss(data.x, data.y, [k]) for k in grid]) - res.results.ssr) / variance
+    room = (
+        stats.f.ppf(0.95, 1, 396)
+        - (np.array([rss(data.x, data.y, [k]) for k in grid]) - res.results.ssr) / variance
+    )
     ends, knot = grid[room > 0][[0, -1]], res.knot_table().iloc[0]
     assert_allclose([knot.knot_lower, knot.knot_upper], ends, atol=0.05 * np.ptp(ends))
     limits = []
     for place, left in zip(grid[room > 0][::8], room[room > 0][::8], strict=True):
         fit = smf.ols(f"y ~ segment(x, {place})", data).fit()
-        limits += [fit.params[1:] + side * np.sqrt(left * variance / fit.scale) * fit.bse[1:] for side in (-1, 1)]
+        limits += [
+            fit.params[1:] + side * np.sqrt(left * variance / fit.scale) * fit.bse[1:]
+            for side in (-1, 1)
+        ]
     want = np.transpose([np.min(limits, axis=0), np.max(limits, axis=0)])
-    assert_allclose(res.segments()[["slope_lower", "slope_upper"]], want, atol=0.05 * np.ptp(want, axis=1).min())
+    assert_allclose(
+        res.segments()[["slope_lower", "slope_upper"]], want, atol=0.05 * np.ptp(want, axis=1).min()
+    )
 
 
 @pytest.mark.filterwarnings("ignore:.*(rank-deficient|twice)")
@@ -72,29 +86,45 @@ def test_where_knots_are_clear_profiles_agree_with_wald(n, terms):
     data = kinked(n).assign(v=np.random.default_rng(1).uniform(-50, 50, n))
     data["y"] += ("(v" in terms) * 2 * data.v.clip(0) - 2
     res = find_knots(f"y ~ {terms}", data)
-    for table, name in [(res.segments, "slope"), (res.knot_table, "slope_change"), (res.knot_table, "knot")]:
-        profile, wald = (table(method=method)[[f"{name}_lower", f"{name}_upper"]] for method in ("profile", "wald"))
-        assert not ((profile - wald).abs() > 0.25 * np.ptp(wald.to_numpy(), axis=1)[:, None]).any(axis=None)
+    for table, name in [
+        (res.segments, "slope"),
+        (res.knot_table, "slope_change"),
+        (res.knot_table, "knot"),
+    ]:
+        profile, wald = (
+            table(method=method)[[f"{name}_lower", f"{name}_upper"]]
+            for method in ("profile", "wald")
+        )
+        assert not ((profile - wald).abs() > 0.25 * np.ptp(wald.to_numpy(), axis=1)[:, None]).any(
+            axis=None
+        )
         assert profile.isna().equals(wald.isna())
 
 
 def test_row_order_changes_no_interval_or_test(df):
     df["x"], df["y"] = df.x.round(-1), df.y + 20 * df.z * df.w
-    first, second = (find_knots("y ~ hinge(x, find=1) + z + g", d) for d in (df, df.sample(frac=1, random_state=1)))
+    first, second = (
+        find_knots("y ~ hinge(x, find=1) + z + g", d)
+        for d in (df, df.sample(frac=1, random_state=1))
+    )
     pd.testing.assert_frame_equal(first.knot_table(), second.knot_table())
     pd.testing.assert_frame_equal(first.segments(), second.segments())
     assert first.test_linearity().pvalue == pytest.approx(second.test_linearity().pvalue)
 
 
 def test_no_p_value_that_the_search_has_spoilt(df):
-    res = find_knots("y ~ segment(x, find=1, flat='first')", df)
-    assert res.knot_table().slope_change_pvalue.isna().all() and res.segments().slope_pvalue.isna().all()
+    res = find_knots("I(z + right) ~ segment(x, find=1, flat='first')", df)
+    assert (
+        res.knot_table().slope_change_pvalue.isna().all()
+        and res.segments().slope_pvalue.isna().all()
+    )
     assert res.effect(99).effect_pvalue.isna().all()
     with pytest.raises(ValueError, match="not valid"):
         res.test_continuity()
 
 
 def test_the_average_change_allows_for_the_knot(df):
+    df["y"] = np.exp(3 + 0.03 * df.left - 0.02 * df.right + 0.01 * df.z) - 20
     res = find_knots("np.log(y + 20) ~ hinge(x, find=1)", df)
     want = smf.ols(f"np.log(y + 20) ~ hinge(x, {res.knots[0]}, jump=True)", df).fit()
     mean = want.t_test(np.diff(want.model.exog[[0, -1]], axis=0) / 99)
@@ -120,9 +150,13 @@ def test_linearity_holds_its_size(errors):
     options = {"serial": HAC, "unequal": {"cov_type": "HC1"}}.get(errors)
     rejected = []
     for _ in range(200):
-        y = autocorrelated(rng, 60, 0.5 * (errors == "serial")) * (0.1 + x**2 if errors == "unequal" else 1)
+        y = autocorrelated(rng, 60, 0.5 * (errors == "serial")) * (
+            0.1 + x**2 if errors == "unequal" else 1
+        )
         rejected.append(
-            find_knots("y ~ hinge(x, find=1)", {"x": x, "y": y}, fit_kwargs=options).test_linearity().pvalue
+            find_knots("y ~ hinge(x, find=1)", {"x": x, "y": y}, fit_kwargs=options)
+            .test_linearity()
+            .pvalue
         )
     assert 0.01 <= np.mean(np.less(rejected, 0.05)) <= 0.09
 
@@ -130,14 +164,18 @@ def test_linearity_holds_its_size(errors):
 @pytest.mark.parametrize("knots", [[], [0.5], [0.3, 0.7]])
 @pytest.mark.parametrize("noise", [0, 0.05])
 def test_auto_finds_the_count(knots, noise):
-    res = find_knots("y ~ hinge(x, find='auto')", broken_line(np.random.default_rng(0), 100, noise, knots))
+    res = find_knots(
+        "y ~ hinge(x, find='auto')", broken_line(np.random.default_rng(0), 100, noise, knots)
+    )
     assert len(res.knots) == len(knots) == res.selection.criterion.idxmin()
     assert list(res.selection.index) == list(range(6)) and "Segments" in res.summary().as_text()
 
 
 def test_the_criterion_is_bic_with_three_parameters_per_knot(df):
     table = find_knots("y ~ hinge(x, find='auto')", df, max_knots=2).selection
-    bic = [smf.ols(f"y ~ hinge(x, {k})", df).fit().bic + 2 * len(k) * np.log(200) for k in table.knots]
+    bic = [
+        smf.ols(f"y ~ hinge(x, {k})", df).fit().bic + 2 * len(k) * np.log(200) for k in table.knots
+    ]
     assert_allclose(table.criterion, bic - min(bic), atol=1e-6)
     assert_allclose(find_knots("y ~ hinge(x, find=1)", df).selection.loss, table.loss[:2])
 
@@ -153,19 +191,33 @@ def test_auto_invents_few_knots(errors):
     rng, x, false = np.random.default_rng(2), np.arange(100.0), 0
     for _ in range(40):
         if errors == "overdispersed":
-            y, options = (rng.poisson(30 * rng.gamma(5, 0.2, 100)), {"model": smf.glm, "family": sm.families.Poisson()})
+            y, options = (
+                rng.poisson(30 * rng.gamma(5, 0.2, 100)),
+                {"model": smf.glm, "family": sm.families.Poisson()},
+            )
         elif errors == "serial":
             y, options = autocorrelated(rng, 100, 0.5), {"fit_kwargs": HAC}
         else:
             y = rng.normal(size=20).repeat(5) + 0.5 * rng.normal(size=100)
-            options = {"fit_kwargs": {"cov_type": "cluster", "cov_kwds": {"groups": np.arange(100) // 5}}}
-        false += len(find_knots("y ~ hinge(x, find='auto')", {"x": x, "y": y}, max_knots=2, **options).knots) > 0
+            options = {
+                "fit_kwargs": {"cov_type": "cluster", "cov_kwds": {"groups": np.arange(100) // 5}}
+            }
+        false += (
+            len(
+                find_knots(
+                    "y ~ hinge(x, find='auto')", {"x": x, "y": y}, max_knots=2, **options
+                ).knots
+            )
+            > 0
+        )
     assert false <= 5
 
 
 @pytest.mark.filterwarnings("ignore:The knot at")
 def test_autocorrelation_gets_a_warning_with_the_remedy():
-    data = pd.DataFrame({"x": np.arange(200), "y": autocorrelated(np.random.default_rng(0), 200, 0.7)})
+    data = pd.DataFrame(
+        {"x": np.arange(200), "y": autocorrelated(np.random.default_rng(0), 200, 0.7)}
+    )
     with pytest.warns(PiecewiseWarning, match="autocorrelated.*HAC"):
         find_knots("y ~ hinge(x, find='auto')", data.sample(frac=1, random_state=0))
 
@@ -180,9 +232,12 @@ def test_bootstrap_repeats_and_agrees_with_wald(df):
     assert "bootstrap" in first.summary().as_text() and "bootstrap" not in res.summary().as_text()
 
 
+@pytest.mark.filterwarnings("ignore:The residuals are autocorrelated")
 def test_bootstrap_keeps_serial_dependence():
     rng = np.random.default_rng(3)
-    data = broken_line(rng, 400, 0, [0.5]).assign(y=lambda d: d.y + 0.03 * autocorrelated(rng, 400, 0.8))
+    data = broken_line(rng, 400, 0, [0.5]).assign(
+        y=lambda d: d.y + 0.03 * autocorrelated(rng, 400, 0.8)
+    )
     fits = (find_knots("y ~ hinge(x, find=1)", data, fit_kwargs=options) for options in (None, HAC))
     plain, blocks = (res.bootstrap(200, rng=0).knot_table().knot_se[0] for res in fits)
     assert blocks > 1.7 * plain

@@ -31,12 +31,16 @@ FITS = {
     "hc3": lambda t: smf.ols(f"y ~ {t}", DF).fit(cov_type="HC3"),
     "robustcov": lambda t: smf.ols(f"y ~ {t}", DF).fit().get_robustcov_results("HC1"),
     "hac": lambda t: smf.ols(f"y ~ {t}", DF).fit(cov_type="HAC", cov_kwds={"maxlags": 3}),
-    "cluster": lambda t: smf.ols(f"y ~ {t}", DF).fit(cov_type="cluster", cov_kwds={"groups": DF.unit}, use_t=True),
+    "cluster": lambda t: smf.ols(f"y ~ {t}", DF).fit(
+        cov_type="cluster", cov_kwds={"groups": DF.unit}, use_t=True
+    ),
     "wls": lambda t: smf.wls(f"y ~ {t}", DF, weights=DF.w).fit(),
     "gls": lambda t: smf.gls(f"y ~ {t}", DF, sigma=SIGMA).fit(),
     "glsar": lambda t: smf.glsar(f"y ~ {t}", DF, rho=0.3).fit(),
     "glm": lambda t: smf.glm(f"events ~ {t}", DF, family=POISSON, exposure=DF.w).fit(scale="X2"),
-    "binomial": lambda t: smf.glm(f"wins + I(20 - wins) ~ {t}", DF, family=sm.families.Binomial()).fit(),
+    "binomial": lambda t: smf.glm(
+        f"wins + I(20 - wins) ~ {t}", DF, family=sm.families.Binomial()
+    ).fit(),
     "logit": lambda t: smf.logit(f"hit ~ {t}", DF).fit(disp=0),
     "probit": lambda t: smf.probit(f"hit ~ {t}", DF).fit(disp=0, cov_type="HC0"),
     "poisson": lambda t: smf.poisson(f"events ~ {t}", DF, offset=np.log(DF.w)).fit(disp=0),
@@ -46,7 +50,9 @@ FITS = {
     "ordered": lambda t: OrderedModel.from_formula(f"grade ~ {t}", DF, distr="logit").fit(**BFGS),
     "rlm": lambda t: smf.rlm(f"y ~ {t}", DF, M=sm.robust.norms.TukeyBiweight()).fit(),
     "quantreg": lambda t: smf.quantreg(f"y ~ {t}", DF).fit(q=0.7),
-    "gee": lambda t: smf.gee(f"clustered ~ {t}", "unit", DF, cov_struct=sm.cov_struct.Exchangeable()).fit(),
+    "gee": lambda t: smf.gee(
+        f"clustered ~ {t}", "unit", DF, cov_struct=sm.cov_struct.Exchangeable()
+    ).fit(),
     "mixed": lambda t: smf.mixedlm(f"clustered ~ {t}", DF, groups="unit").fit(),
     "cox": lambda t: smf.phreg(f"time ~ {t} + z", DF, status=DF.died, ties="efron").fit(),
 }
@@ -62,8 +68,12 @@ def test_slopes_errors_and_intervals(name):
     got, at = res.segments(alpha=0.1), rows(want, "left", "right")
     assert_allclose(got.slope, np.asarray(want.params)[at], rtol=2e-3)
     assert_allclose(got.slope_se, np.asarray(want.bse)[at], rtol=2e-3)
-    assert_allclose(got[["slope_lower", "slope_upper"]], np.asarray(want.conf_int(0.1))[at], rtol=3e-3)
-    assert_allclose(np.log(got.slope_pvalue + 1e-300), np.log(np.asarray(want.pvalues)[at] + 1e-300), rtol=1e-2)
+    assert_allclose(
+        got[["slope_lower", "slope_upper"]], np.asarray(want.conf_int(0.1))[at], rtol=3e-3
+    )
+    assert_allclose(
+        np.log(got.slope_pvalue + 1e-300), np.log(np.asarray(want.pvalues)[at] + 1e-300), rtol=1e-2
+    )
     assert "30 <= x <= 100" in res.summary().as_text()
     assert np.isfinite(res.plot().axes[0].lines[0].get_ydata()).all()
 
@@ -75,16 +85,22 @@ def test_continuity_refits_the_same_kind_of_model(name):
     assert got.pvalue == pytest.approx(np.asarray(want.pvalues)[rows(want, "step")[0]], rel=1e-2)
 
 
-@pytest.mark.parametrize("name", ["ols", "wls", "glm", "logit", "negativebinomial", "rlm", "gee", "mixed", "cox"])
+@pytest.mark.parametrize(
+    "name", ["ols", "wls", "glm", "logit", "negativebinomial", "rlm", "gee", "mixed", "cox"]
+)
 def test_predictions(name):
     new = DF[["x", "z", "left", "right"]][::60]
     want, res = FITS[name]("left + right"), PiecewiseResults(FITS[name]("hinge(x, 30)"))
     expected, frame = want.predict(exog=new), res.get_prediction(new).summary_frame()
     assert_allclose(frame.iloc[:, 0], getattr(expected, "predicted_values", expected), rtol=1e-3)
-    assert (frame.iloc[:, 2] < frame.iloc[:, 0]).all() and (frame.iloc[:, 0] < frame.iloc[:, 3]).all()
+    assert (frame.iloc[:, 2] < frame.iloc[:, 0]).all() and (
+        frame.iloc[:, 0] < frame.iloc[:, 3]
+    ).all()
 
 
-@pytest.mark.parametrize("name", ["wls", "gls", "glsar", "cluster", "binomial", "poisson", "rlm", "gee", "cox"])
+@pytest.mark.parametrize(
+    "name", ["wls", "gls", "glsar", "cluster", "binomial", "poisson", "rlm", "gee", "cox"]
+)
 def test_bootstrap_errors_are_near_the_fit_s(name):
     res = PiecewiseResults(FITS[name]("hinge(x, 30)"))
     ratio = res.bootstrap(40, rng=0).segments().slope_se / res.segments().slope_se

@@ -19,18 +19,25 @@ def test_equations_evaluate_to_the_fit(df):
     res = ols("y ~ hinge(x, 30, origin=10)", df)
     for equation, row in zip(res.equations(), (5, 150), strict=True):
         right_side = equation.split(" = ")[1].split("  for")[0]
-        assert eval(right_side, {"x": df.x[row]}) == pytest.approx(res.results.fittedvalues[row], rel=1e-4)
+        assert eval(right_side, {"x": df.x[row]}) == pytest.approx(
+            res.results.fittedvalues[row], rel=1e-4
+        )
 
 
 def test_users_text_stays_text(df):
     name = "<b>$a_1$ & 5% \\x"
-    data = df.rename(columns={"x": name}).assign(g=df.g.map({"a": "<i>", "b": "_$\\bad{$", "c": "#"}))
+    data = df.rename(columns={"x": name}).assign(
+        g=df.g.map({"a": "<i>", "b": "_$\\bad{$", "c": "#"})
+    )
     res = find_knots(f"y ~ hinge(Q({name!r}), find=1) * g", data)
     assert "<b>" not in res._repr_html_() and "<i>" not in res._repr_html_()
     assert r"$<$b$>$\$a\_1\$ \& 5\% \textbackslash{}x" in res.summary().as_latex()
     figure = res.plot()
     figure.canvas.draw()
-    assert len([text for text in figure.axes[0].get_legend().get_texts() if "g = " in text.get_text()]) == 3
+    assert (
+        len([text for text in figure.axes[0].get_legend().get_texts() if "g = " in text.get_text()])
+        == 3
+    )
     assert_allclose(smf.ols(res.formula, data).fit().params, res.results.params)
 
 
@@ -50,7 +57,9 @@ def test_covariates_give_partial_residuals(df):
 
 
 def test_glms_are_drawn_on_the_response_scale(df):
-    res = PiecewiseResults(smf.glm("events ~ hinge(x, 30, jump=True)", df, family=sm.families.Poisson()).fit())
+    res = PiecewiseResults(
+        smf.glm("events ~ hinge(x, 30, jump=True)", df, family=sm.families.Poisson()).fit()
+    )
     line, counterfactual = res.plot().axes[0].lines[:2]
     a, b = res.results.params[:2]
     assert_allclose(line.get_ydata()[:20], np.exp(a + b * line.get_xdata()[:20]))

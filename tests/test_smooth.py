@@ -9,7 +9,14 @@ from piecewise_formula import smooth
 
 RNG = np.random.default_rng(0)
 X = np.sort(np.r_[-1, 1, RNG.uniform(-1, 0, 200), RNG.uniform(0.3, 1, 98)])  # with a gap
-DATA = pd.DataFrame({"x": X, "z": RNG.normal(size=300), "w": RNG.uniform(0.5, 2, 300), "g": RNG.integers(2, size=300)})
+DATA = pd.DataFrame(
+    {
+        "x": X,
+        "z": RNG.normal(size=300),
+        "w": RNG.uniform(0.5, 2, 300),
+        "g": RNG.integers(2, size=300),
+    }
+)
 DATA["y"] = 2 * np.sin(6 * X) + DATA.z + RNG.normal(0, 0.5, 300)
 FREE = np.column_stack([np.ones(300), X, DATA.z])
 HINGES = np.maximum(X[:, None] - np.linspace(-1, 1, 32)[1:-1], 0)
@@ -20,10 +27,14 @@ both = pytest.mark.parametrize("penalty", ["ridge", "lasso"])
 def test_ridge_is_the_closed_form(term):
     design = np.hstack([FREE, HINGES])
     weighted = design.T * DATA.w.to_numpy()
-    hat = design @ np.linalg.solve(weighted @ design + 300 * np.diag([0] * 3 + [1e-4] * 30), weighted)
+    hat = design @ np.linalg.solve(
+        weighted @ design + 300 * np.diag([0] * 3 + [1e-4] * 30), weighted
+    )
     res = smooth(f"y ~ {term}(x, n_knots=30) + z", DATA, strength=1e-4, weights=DATA.w)
     assert_allclose(res.predict(DATA), hat @ DATA.y, atol=1e-8)
-    assert res.df_resid == pytest.approx(300 - np.trace(hat)) and res.segments().slope_se.isna().all()
+    assert (
+        res.df_resid == pytest.approx(300 - np.trace(hat)) and res.segments().slope_se.isna().all()
+    )
 
 
 @pytest.mark.parametrize("term", ["hinge", "segment"])
@@ -39,7 +50,9 @@ def test_lasso_meets_the_optimality_conditions(term, strength):
 
 
 @both
-@pytest.mark.parametrize("terms", ["hinge(x, n_knots=30) + z", "hinge(x, n_knots=30) + hinge(z, n_knots=5)"])
+@pytest.mark.parametrize(
+    "terms", ["hinge(x, n_knots=30) + z", "hinge(x, n_knots=30) + hinge(z, n_knots=5)"]
+)
 def test_the_default_is_close_and_free_of_units(penalty, terms):
     res, scaled = (
         smooth(f"y ~ {terms}", DATA, penalty),
@@ -50,13 +63,18 @@ def test_the_default_is_close_and_free_of_units(penalty, terms):
     other = smooth(f"y ~ {terms}", scaled, penalty).predict(grid.assign(x=grid.x * 1e4 + 7e4))
     assert_allclose(other * 1e3, res.predict(grid), atol=1e-3)
     assert_allclose(
-        smooth(f"y ~ {terms}", DATA, penalty, strength=res.strength).predict(grid), res.predict(grid), atol=1e-3
+        smooth(f"y ~ {terms}", DATA, penalty, strength=res.strength).predict(grid),
+        res.predict(grid),
+        atol=1e-3,
     )
 
 
 @both
 def test_groups_are_penalised_alike_under_any_coding(penalty):
-    fits = [smooth(f"y ~ hinge(x, n_knots=8) * {g}", DATA, penalty).predict(DATA) for g in ("C(g)", "C(g, Sum)")]
+    fits = [
+        smooth(f"y ~ hinge(x, n_knots=8) * {g}", DATA, penalty).predict(DATA)
+        for g in ("C(g)", "C(g, Sum)")
+    ]
     assert_allclose(*fits, atol=1e-6)
 
 

@@ -54,7 +54,9 @@ def test_given_values_go_through_the_formula(df):
     want = smf.ols("y ~ (left + right) * np.log(w / 2) + C(g, Treatment('b'))", df).fit()
     table = res.segments(given={"w": [1, 2], "g": "b"}).query("w == 2")
     assert_allclose(table.slope, want.params[["left", "right"]])
-    assert_allclose(table[["intercept", "intercept_se"]].iloc[0], [want.params.Intercept, want.bse.Intercept])
+    assert_allclose(
+        table[["intercept", "intercept_se"]].iloc[0], [want.params.Intercept, want.bse.Intercept]
+    )
     for given, words in [({"v": 1}, "'v'"), ({"g": "q"}, "levels"), ({"x": 1}, "'x'")]:
         with pytest.raises(ValueError, match=words):
             res.segments(given=given)
@@ -79,7 +81,8 @@ def test_two_variables(df):
 
 @rank_deficient
 @pytest.mark.parametrize(
-    "terms", ["x + hinge(x, [30, 60])", "hinge(x, 30) + segment(x, 60)", "center(x) + hinge(x, [30, 60])"]
+    "terms",
+    ["x + hinge(x, [30, 60])", "hinge(x, 30) + segment(x, 60)", "center(x) + hinge(x, [30, 60])"],
 )
 def test_a_repeated_x_gives_right_slopes_and_a_better_formula(df, terms):
     want = ols("y ~ hinge(x, [30, 60])", df).segments()
@@ -96,9 +99,14 @@ def test_an_interrupted_series(df, term):
     res = ols(f"y ~ {term}(x, 30, jump=True)", df)
     knot = res.knot_table().iloc[0]
     assert_allclose([knot.jump, knot.jump_se], [want.params.post, want.bse.post])
-    assert_allclose([knot.slope_change, knot.slope_change_pvalue], [want.params.right, want.pvalues.right])
+    assert_allclose(
+        [knot.slope_change, knot.slope_change_pvalue], [want.params.right, want.pvalues.right]
+    )
     later = want.t_test("12 * right + post")
-    assert_allclose(res.effect([10, 42])[["effect", "effect_se"]], [[0, 0], [later.effect.item(), later.sd.item()]])
+    assert_allclose(
+        res.effect([10, 42])[["effect", "effect_se"]],
+        [[0, 0], [later.effect.item(), later.sd.item()]],
+    )
     assert res.test_continuity().pvalue == pytest.approx(want.pvalues.post)
     assert res.test_linearity().pvalue == pytest.approx(want.pvalues.right)
 
@@ -111,12 +119,21 @@ def test_a_level_change_alone(df):
 
 def test_joint_tests_cover_groups_and_moderators(df):
     df["post"] = 1.0 * (df.x >= 30)
-    res, fit = (ols("y ~ hinge(x, 30) * (g + z)", df), lambda terms: smf.ols(f"y ~ ({terms}) * (g + z)", df).fit())
-    assert res.test_linearity().statistic == pytest.approx(fit("x + right").compare_f_test(fit("x"))[0])
-    assert res.test_continuity().pvalue == pytest.approx(fit("x + right + post").compare_f_test(fit("x + right"))[1])
+    res, fit = (
+        ols("y ~ hinge(x, 30) * (g + z)", df),
+        lambda terms: smf.ols(f"y ~ ({terms}) * (g + z)", df).fit(),
+    )
+    assert res.test_linearity().statistic == pytest.approx(
+        fit("x + right").compare_f_test(fit("x"))[0]
+    )
+    assert res.test_continuity().pvalue == pytest.approx(
+        fit("x + right + post").compare_f_test(fit("x + right"))[1]
+    )
 
 
-@pytest.mark.parametrize("response, base", [("np.log(v)", None), ("np.log10(v)", None), ("logged", 2)])
+@pytest.mark.parametrize(
+    "response, base", [("np.log(v)", None), ("np.log10(v)", None), ("logged", 2)]
+)
 def test_percent_changes(df, response, base):
     df["v"], df["logged"] = np.exp(df.y / 50), df.y / 50 / np.log(2)
     want = smf.ols("np.log(v) ~ left + right", df).fit()
@@ -126,15 +143,20 @@ def test_percent_changes(df, response, base):
     assert_allclose(table.percent_change_lower, 100 * np.expm1(want.conf_int()[0][1:]))
     mean = want.t_test([0, 0.25, 0.75])
     assert_allclose(
-        res.average_percent_change(20, 60, base=base), 100 * np.expm1([mean.effect.item(), *mean.conf_int()[0]])
+        res.average_percent_change(20, 60, base=base),
+        100 * np.expm1([mean.effect.item(), *mean.conf_int()[0]]),
     )
 
 
 def test_ratios_say_what_they_are_of(df):
     logit = PiecewiseResults(smf.logit("hit ~ hinge(x, 30)", df).fit(disp=0))
-    assert set(logit.percent_change().ratio_of) == set(logit.effect(50, exp=True).ratio_of) == {"odds"}
+    assert (
+        set(logit.percent_change().ratio_of) == set(logit.effect(50, exp=True).ratio_of) == {"odds"}
+    )
     assert "odds" in logit.average_percent_change().name
-    counts = PiecewiseResults(smf.glm("events ~ hinge(x, 30) * g", df, family=sm.families.Poisson()).fit())
+    counts = PiecewiseResults(
+        smf.glm("events ~ hinge(x, 30) * g", df, family=sm.families.Poisson()).fit()
+    )
     assert_allclose(counts.effect(50, exp=True).effect, np.exp(counts.effect(50).effect))
     assert list(counts.average_percent_change().g) == list("abc")
 
@@ -150,5 +172,8 @@ def test_percent_changes_need_a_log_and_a_unit(df):
 def test_a_season_is_held_fixed(df):
     df["day"] = pd.date_range("2020-01-01", periods=len(df), freq="W")
     df["month"] = df.day.dt.month
-    slopes = [ols(f"y ~ hinge(day, '2021') + C({m})", df).segments().slope for m in ("day.dt.month", "month")]
+    slopes = [
+        ols(f"y ~ hinge(day, '2021') + C({m})", df).segments().slope
+        for m in ("day.dt.month", "month")
+    ]
     assert_allclose(*slopes)

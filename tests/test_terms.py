@@ -40,7 +40,10 @@ def test_columns(got, want):
 @pytest.mark.parametrize("seed", range(15))
 def test_both_terms_give_one_continuous_fit_in_any_order_and_units(seed):
     rng = np.random.default_rng(seed)
-    x, knots = (rng.uniform(0, 10, 80), np.sort(rng.choice(np.arange(1.0, 10), rng.integers(1, 4), replace=False)))
+    x, knots = (
+        rng.uniform(0, 10, 80),
+        np.sort(rng.choice(np.arange(1.0, 10), rng.integers(1, 4), replace=False)),
+    )
     y = np.sin(x) + rng.normal(size=80)
     design = np.column_stack([np.ones(80), x, np.maximum(x[:, None] - knots, 0)])
     params = np.linalg.lstsq(design, y, rcond=None)[0]
@@ -52,11 +55,15 @@ def test_both_terms_give_one_continuous_fit_in_any_order_and_units(seed):
         res = ols(f"y ~ {term}(x, {moved})", data)
         assert_allclose(res.predict(data), (design @ params)[order], atol=1e-6)
         assert_allclose(res.segments().slope * scale, np.cumsum(params[1:]), atol=1e-6)
-        sides = [res.predict(pd.DataFrame({"x": np.add(moved, 1e-7 * scale * side)})) for side in (-1, 1)]
+        sides = [
+            res.predict(pd.DataFrame({"x": np.add(moved, 1e-7 * scale * side)})) for side in (-1, 1)
+        ]
         assert_allclose(*sides, atol=1e-5)
 
 
-@pytest.mark.parametrize("term", ["hinge(x, n_knots=3)", "segment(x, n_knots=2, spacing='quantile', jump=True)"])
+@pytest.mark.parametrize(
+    "term", ["hinge(x, n_knots=3)", "segment(x, n_knots=2, spacing='quantile', jump=True)"]
+)
 def test_state_survives_chunks_single_rows_and_new_ranges(df, term):
     whole = patsy.dmatrix(term, df)
     chunked = patsy.incr_dbuilder(term, lambda: iter([df[:1], df[1:150], df[150:]]))
@@ -68,13 +75,16 @@ def test_state_survives_chunks_single_rows_and_new_ranges(df, term):
 
 
 @pytest.mark.parametrize(
-    "dtype", ["uint8", "int64", "Int64", "Float64", "float32", "object", "int64[pyarrow]", "decimal"]
+    "dtype",
+    ["uint8", "int64", "Int64", "Float64", "float32", "object", "int64[pyarrow]", "decimal"],
 )
 def test_any_numeric_dtype(dtype):
     if "pyarrow" in dtype:
         pytest.importorskip("pyarrow")
     x = pd.Series(range(8))
-    assert_array_equal(hinge(x.map(decimal.Decimal) if dtype == "decimal" else x.astype(dtype), 3), hinge(X, 3))
+    assert_array_equal(
+        hinge(x.map(decimal.Decimal) if dtype == "decimal" else x.astype(dtype), 3), hinge(X, 3)
+    )
 
 
 def test_float32_values_stay_on_their_knot():
@@ -87,7 +97,9 @@ def test_missing_values_drop_rows(df, missing):
     holed = df.astype({"x": object})
     holed.loc[[3, 150], "x"] = missing
     res = ols("y ~ hinge(x, 30, jump=True)", holed)
-    assert_allclose(res.segments().slope, ols("y ~ hinge(x, 30, jump=True)", df.drop([3, 150])).segments().slope)
+    assert_allclose(
+        res.segments().slope, ols("y ~ hinge(x, 30, jump=True)", df.drop([3, 150])).segments().slope
+    )
     assert res.segments().nobs.sum() == 198
 
 
@@ -141,7 +153,10 @@ def test_the_support_check_agrees_with_the_rank():
     rng, refused = np.random.default_rng(0), 0
     for _ in range(300):
         x = np.r_[0, 12, rng.integers(0, 13, rng.integers(0, 8))].astype(float)
-        knots, jump = (rng.choice(np.arange(1, 24) / 2, rng.integers(1, 5), replace=False), bool(rng.random() < 0.3))
+        knots, jump = (
+            rng.choice(np.arange(1, 24) / 2, rng.integers(1, 5), replace=False),
+            bool(rng.random() < 0.3),
+        )
         design = np.column_stack([np.ones(len(x)), hinge(x, knots, jump=jump, check=False)])
         if np.linalg.matrix_rank(design) == design.shape[1]:
             hinge(x, knots, jump=jump)
@@ -160,7 +175,11 @@ def test_segments_are_checked_again_after_rows_are_dropped(df):
 
 @pytest.mark.parametrize(
     "terms, words",
-    [("segment", "no column named 'segment'"), ("pw.hinge(x, 30)", "no prefix"), ("hinge(x, 10, 20)", "one list")],
+    [
+        ("segment", "no column named 'segment'"),
+        ("pw.hinge(x, 30)", "no prefix"),
+        ("hinge(x, 10, 20)", "one list"),
+    ],
 )
 def test_formula_mistakes(df, terms, words):
     pw = piecewise_formula  # noqa: F841

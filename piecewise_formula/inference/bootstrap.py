@@ -1,65 +1,95 @@
-"""Resamples that keep the errors' dependence."""
+"""Intervals from the percentiles of resamples.
 
-from collections.abc import Callable, Iterator
+Plain percentiles are too short. Resampled residuals are shrunken, blocks cut a series' dependence,
+and nothing allows for the spread being itself an estimate. So each contrast's draws are stretched
+by its robust standard error over the one that the resamples imply, and its tails from those of z
+to those of t (Hesterberg 2015).
+"""
+
 from dataclasses import replace
 
 import numpy as np
 
 from ..arrays import Array
-from ..messages import progress, warn
-from ..objectives.least_squares import GeneralisedLeastSquares, LeastSquares
-from ..search.driver import DEFAULT_SOLVER
-from ..search.problem import Problem
-from .dependence import Dependence
+from .contrasts import Contrasts
+from .estimate import critical
+from .linearised import Linearised
+from .method import ContrastResult, IntervalMethod, KnotResult, Wald
+from .resampling import Draws
 
-Draw = Callable[[], Array | None]
-
-
-def collect(draw: Draw, n_resamples: int) -> Array:
-    draws = [one for _ in progress(range(n_resamples), "Bootstrap") if (one := draw()) is not None]
-    failed = n_resamples - len(draws)
-    if failed > n_resamples / 2:
-        raise ValueError(f"{failed} of {n_resamples} resamples could not be fitted; the data are too few to bootstrap.")
-    if failed > n_resamples / 20:
-        warn(f"{failed} of {n_resamples} resamples could not be fitted and are left out, so intervals may be short.")
-    return np.array(draws)
+# Resamples that show less than this share of a contrast's variance have had no residuals to use.
+_VANISHED = 1e-8
 
 
-def flipped(residual: Array, n_params: int, dependence: Dependence, rng: np.random.Generator) -> Array:
-    """Least-squares errors for a wild bootstrap: each unit keeps its residuals, with a random sign."""
-    units = dependence.units(len(residual), rng)
-    n_units = units.max() + 1
-    signs = rng.integers(2, size=n_units) * 2 - 1
-    lost = n_params / len(residual) if dependence.kind != "cluster" else max(n_params / len(residual), 1 / n_units)
-    return residual * signs[units] / np.sqrt(max(1 - lost, 0.1))
+class Bootstrap(IntervalMethod):
+    """`linearised` is the model near its fit, if it has an objective. There are `n_units`."""
 
+    name = "bootstrap"
+    description = "bootstrap percentiles"
 
-def resampled(n_rows: int, dependence: Dependence, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Units drawn with replacement: their rows, and a new label for each draw."""
-    units = dependence.units(n_rows, rng)
-    sizes = np.bincount(units)
-    picked = rng.integers(len(sizes), size=len(sizes))
-    labels = np.repeat(np.arange(len(picked)), sizes[picked])
-    within = np.arange(len(labels)) - (np.cumsum(sizes[picked]) - sizes[picked])[labels]
-    return np.argsort(units, kind="stable")[(np.cumsum(sizes) - sizes)[picked][labels] + within], labels
+    def __init__(
+        self, wald: Wald, draws: Draws, linearised: Linearised | None, n_units: int
+    ) -> None:
+        self.wald = wald
+        self.draws = draws
+        self.linearised = linearised
+        self.n_units = n_units
+        self.n_fits = len(draws.params)
 
+        terms = range(len(draws.knots))
+        everything = np.hstack([draws.params, *(self._places(term) for term in terms)])
+        stretch = np.nan_to_num(self._stretch(np.eye(everything.shape[1]))[0], nan=1.0)
+        cov = np.atleast_2d(np.cov(everything.T))
+        # One factor for all keeps the correlations, on which the variances of contrasts rest.
+        self.estimate = replace(wald.estimate, cov=cov * np.median(stretch) ** 2, ordinary_cov=None)
 
-def wild_searches(
-    problem: Problem, knots: list[Array], dependence: Dependence, rng: np.random.Generator
-) -> Iterator[tuple[Array, list[Array]]]:
-    """Without end, the parameters and knots of a least-squares problem on new errors."""
-    objective, fit = problem.objective, problem.fit(knots)
-    assert isinstance(objective, LeastSquares | GeneralisedLeastSquares) and fit is not None
-    counts = [len(k) - len(bend.basis.knots) for k, bend in zip(knots, problem.terms, strict=True)]
-    n_params, residual = len(fit.params) + sum(counts), objective.y - fit.predictor
-    resolve = DEFAULT_SOLVER.resolver(problem, counts[0]) if len(counts) == 1 else None
-    residual = objective.whitened_residual(fit)
-    while True:
-        again = replace(problem, objective=objective.with_errors(fit, flipped(residual, n_params, dependence, rng)))
-        if resolve:
-            found = [resolve(again.objective)]
-        else:
-            found = [each[-1].knots for each in DEFAULT_SOLVER.solve_terms(again, counts)]
-        refit = again.fit(found)
-        assert refit is not None
-        yield refit.params, found
+    def _places(self, term: int) -> Array:
+        """A term's found knots in each resample."""
+        assert self.wald.found is not None
+        return self.wald.found.found_in(term, self.draws.knots[term])
+
+    def _stretch(self, rows: Array) -> tuple[Array, Array]:
+        """For each contrast, the factor for its draws and its degrees of freedom."""
+        unchanged = np.sqrt(self.n_units / (self.n_units - 1))
+        if self.linearised is None:
+            return np.full(len(rows), unchanged), np.full(len(rows), self.n_units - 1)
+        robust, df = self.linearised.robust_dispersions(rows)
+        resampled = self.linearised.resampled_dispersions(rows)
+        factors = np.where(resampled > _VANISHED * robust, np.sqrt(robust / resampled), np.nan)
+        has_none = np.isnan(robust)  # it is zero at the estimate, and varies only with a knot
+        return np.where(has_none, unchanged, factors), np.where(has_none, self.n_units - 1, df)
+
+    def _percentiles(self, value: Array, draws: Array, rows: Array, alpha: float) -> ContrastResult:
+        stretch, df = self._stretch(rows)
+        draws = np.sort(draws, axis=0)
+        middle = np.median(draws, axis=0)
+        ranks = np.arange(1, len(draws) + 1)[:, None] / (len(draws) + 1)
+        tails = np.minimum(2 * np.minimum(ranks, 1 - ranks), 1 - 1 / len(draws))
+        distinct_df, which = np.unique(df.round(1), return_inverse=True)
+        widening = (critical(tails, distinct_df) / critical(tails, np.inf))[:, which]
+        se = stretch * draws.std(axis=0, ddof=1)
+        draws = middle + (draws - middle) * stretch * widening
+
+        lower, upper = np.quantile(draws, [alpha / 2, 1 - alpha / 2], axis=0, method="weibull")
+        beyond = np.count_nonzero(draws * np.sign(value) <= 0, axis=0)
+        pvalue = np.where(se > 0, np.minimum(2 * (beyond + 1) / (len(draws) + 1), 1), np.nan)
+        parts = [se, pvalue, np.minimum(lower, value), np.maximum(upper, value)]
+        return ContrastResult(value, *np.where(np.isnan(value), np.nan, parts))
+
+    def contrasts(self, contrasts: Contrasts, alpha: float) -> ContrastResult:
+        rows = self.wald.rows(contrasts)
+        draws = contrasts.values_at(self.draws.knots, self.draws.params)
+        return self._percentiles(self.wald.estimate.values(rows), draws, rows, alpha)
+
+    def knots(self, term: int, alpha: float) -> KnotResult:
+        found = self.wald.found
+        assert found is not None
+        rows = found.knot_rows()[found.among_found(term)]
+        result = self._percentiles(found.places(term), self._places(term), rows, alpha)
+        searched = found.problem.terms[term]
+        values = searched.constraints.values
+        lower, upper = np.clip([result.lower, result.upper], values[0], values[-1])
+        if searched.basis.jump:  # a place stands for its whole gap
+            first, last = values.searchsorted([lower, upper], searched.constraints.side)
+            lower, upper = values[np.clip([first - 1, last], 0, len(values) - 1)]
+        return KnotResult(result.se, *np.clip([lower, upper], *searched.constraints.bounds))

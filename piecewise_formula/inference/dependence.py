@@ -1,58 +1,41 @@
-"""How a fit's errors may depend on each other, and what undoes it."""
+"""What a fit assumes about its errors."""
 
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from ..arrays import Array
 
 
 @dataclass(frozen=True, eq=False)
 class Dependence:
-    """`kind` is "independent", "unequal" (in variance), "cluster" or "serial".
+    """It is `robust` if the fit distrusts the variances and independence that its loss implies.
 
-    It is `modelled` where the likelihood itself allows for it, as in a mixed model.
+    Each of `clusters` numbers the rows' clusters from 0, and the way with the fewest comes first.
+    Clusters that are not robust are part of the loss, as in a mixed model. With `lags`, errors are
+    correlated along the rows, or along the clusters if there are any. The user has multiplied every
+    variance by `inflation`.
     """
 
-    kind: str
-    groups: Array | None = None
+    robust: bool = False
+    clusters: tuple[Array, ...] = ()
     lags: int = 0
-    modelled: bool = False
+    inflation: float = 1.0
 
     @property
-    def robust(self) -> bool:
-        """Whether the objective alone would overstate the evidence."""
-        return self.kind != "independent" and not self.modelled
+    def along_rows(self) -> bool:
+        """Whether the rows are one time series."""
+        return self.lags > 0 and not self.clusters
 
-    def totals(self, scores: Array) -> Array:
-        """Scores (columns, rows), summed within each independent unit."""
-        if self.groups is None:
-            return scores
-        return np.array([np.bincount(self.groups, column) for column in scores])
-
-    def units(self, n_rows: int, rng: np.random.Generator) -> Array:
-        """Labels, from 0, for the rows that a resample must keep together."""
-        if self.groups is not None:
-            return self.groups
-        length = min(max(self.lags + 1, round(n_rows**0.5)), n_rows // 2) if self.kind == "serial" else 1
-        return (np.arange(n_rows) + rng.integers(length)) // length
+    def units(self, n_rows: int) -> Array:
+        """Labels from 0 for the rows that a resample must keep together."""
+        units = self.clusters[0] if self.clusters else np.arange(n_rows)
+        if not self.lags:
+            return units
+        # Blocks as long as they are many lose the least, between dependence and randomness.
+        return units // round(np.sqrt(units.max() + 1))
 
 
-def autoregression(series: Array, most: int) -> tuple[Array, float]:
-    """Yule-Walker coefficients, of the order from 1 to `most` that BIC picks, and the variance share they leave."""
-    n = len(series)
-    most = max(1, min(most, n // 10))
-    moments = np.array([series[: n - lag] @ series[lag:] for lag in range(most + 1)])
-    if moments[0] == 0:
-        return np.zeros(1), 1.0
-    fits = [scipy.linalg.solve_toeplitz(moments[:order], moments[1 : order + 1]) for order in range(1, most + 1)]
-    left = np.array([1 - fit @ moments[1 : len(fit) + 1] / moments[0] for fit in fits])
-    best = np.argmin(n * np.log(left) + np.arange(most) * np.log(n))
-    return fits[best], left[best]
-
-
-def prewhiten(columns: Array, coefficients: Array) -> Array:
-    """The innovations of an autoregression, along the last axis."""
-    order, n = len(coefficients), columns.shape[-1]
-    return columns[..., order:] - sum(c * columns[..., order - lag : n - lag] for lag, c in enumerate(coefficients, 1))
+def usual_lags(n_rows: int) -> int:
+    """Newey and West's (1994) rule of thumb, which is statsmodels' default."""
+    return int(4 * (n_rows / 100) ** (2 / 9))

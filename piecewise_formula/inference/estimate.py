@@ -1,22 +1,18 @@
-"""Linear contrasts of parameters, with errors, intervals and tests."""
+"""Parameters with their covariance, and the Wald tests that follow."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
 
-from ..arrays import Array, dot, triangle
+from ..arrays import Array, dot
 
-
-class Readings(NamedTuple):
-    """One entry per contrast in each."""
-
-    value: Array
-    se: Array
-    pvalue: Array
-    lower: Array
-    upper: Array
+# A contrast is estimable if no more than this share of it lies along an undetermined direction.
+_LEAK = 1e-6
+# A sandwich variance this far below the ordinary one has had no residuals to work with.
+_VANISHED = 1e-8
+# Sums of products are good to about this share of their terms.
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,77 +35,82 @@ class TestResult:
     def __repr__(self) -> str:
         return (
             f"Null hypothesis: {self.null}\n"
-            f"Statistic: {self.statistic:.4g}, against {self.distribution}\np-value: {self.pvalue:.3g}"
+            f"Statistic: {self.statistic:.4g}, against {self.distribution}\n"
+            f"p-value: {self.pvalue:.3g}"
         )
 
 
-def critical(alpha: float, df: float) -> float:
-    """The two-sided critical value of t, or of z where df is infinite."""
-    return -(scipy.special.ndtri(alpha / 2) if np.isinf(df) else scipy.special.stdtrit(df, alpha / 2))
+def critical(alpha: float | Array, df: float | Array) -> Array:
+    """The two-sided critical value of t, which is that of z where df is infinite."""
+    return -scipy.special.stdtrit(df, np.divide(alpha, 2))
 
 
-def two_sided(t: Array, df: float) -> Array:
-    return 2 * (scipy.special.ndtr(-np.abs(t)) if np.isinf(df) else scipy.special.stdtr(df, -np.abs(t)))
+def two_sided(t: Array, df: float | Array) -> Array:
+    """The p-value of t."""
+    return 2 * scipy.special.stdtr(df, -np.abs(t))
 
 
-def null_space(design: Array) -> Array:
-    """Directions in the parameters that leave the fit unchanged, one per row."""
-    gram = design @ design.T
-    norms = np.sqrt(gram.diagonal())
-    norms = np.where(norms > 0, norms, 1)
-    if np.linalg.eigvalsh(gram / np.outer(norms, norms)).min(initial=1) > 1e-10:
-        return np.empty((0, len(design)))
-    _, sizes, directions = np.linalg.svd(triangle(design) / norms)  # the Gram matrix cannot tell small from zero
-    directions = directions[np.count_nonzero(sizes > 1e-12) :]
-    return np.where(np.abs(directions) > 1e-9, directions, 0) / norms
+def estimable(rows: Array, null_space: Array) -> Array:
+    """Whether each contrast is the same for all the parameters that give one fit."""
+    leak = np.abs(rows @ null_space.T)
+    return (leak <= _LEAK * (np.abs(rows) @ np.abs(null_space.T))).all(axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """Parameters with their covariance.
+    """Parameters with their covariance, which has `df` degrees of freedom: infinite for z.
 
-    `df` is infinite for z. `unseen` holds the directions that the data do not determine. With
-    bootstrap `draws`, intervals are their percentiles.
+    `null_space` holds the directions that the data do not determine. Beside a sandwich there is
+    the `ordinary_cov`.
     """
 
     params: Array
     cov: Array
     df: float
-    unseen: Array
-    draws: Array | None = None
+    null_space: Array | None = None
+    ordinary_cov: Array | None = None
 
-    def estimable(self, contrasts: Array) -> Array:
-        leak, size = np.abs(contrasts @ self.unseen.T), np.abs(contrasts) @ np.abs(self.unseen.T)
-        return (leak <= 1e-6 * size).all(axis=-1)
+    def transformed(self, matrix: Array) -> "Estimate":
+        """The estimate of `matrix @ params`."""
+        ordinary = None if self.ordinary_cov is None else matrix @ self.ordinary_cov @ matrix.T
+        cov = matrix @ self.cov @ matrix.T
+        return replace(self, params=matrix @ self.params, cov=cov, ordinary_cov=ordinary)
 
-    def read(self, contrasts: Array, alpha: float) -> Readings:
-        """Each row of contrasts. What the data cannot determine is NaN."""
-        value = np.where(self.estimable(contrasts), contrasts @ self.params, np.nan)
-        se = np.sqrt(np.maximum(dot(contrasts @ self.cov, contrasts), 0)) + 0 * value
-        if self.draws is None:
-            with np.errstate(divide="ignore", invalid="ignore"):  # a flat slope is 0 / 0
-                pvalue = two_sided(value / se, self.df)
-            margin = critical(alpha, self.df) * se
-            return Readings(value, se, pvalue, value - margin, value + margin)
-        draws = self.draws @ contrasts.T
-        lower, upper = np.quantile(draws, [alpha / 2, 1 - alpha / 2], axis=0, method="weibull") + 0 * value
-        tail = np.minimum((draws <= 0).sum(axis=0), (draws >= 0).sum(axis=0))
-        pvalue = np.where(se > 0, np.minimum(2 * (tail + 1) / (len(draws) + 1), 1), np.nan)
-        return Readings(value, se, pvalue, lower, upper)
+    def values(self, rows: Array) -> Array:
+        """The contrasts' values, with NaN for those that the data do not determine."""
+        values = rows @ self.params
+        if self.null_space is None:
+            return values
+        return np.where(estimable(rows, self.null_space), values, np.nan)
 
-    def test(self, contrasts: Array, null: str) -> TestResult:
+    def errors(self, rows: Array) -> Array:
+        """The contrasts' standard errors, with NaN where a sandwich is negative or has vanished."""
+        variances = dot(rows @ self.cov, rows)
+        if self.ordinary_cov is None:
+            least = -_ROUNDING * dot(np.abs(rows) @ np.abs(self.cov), np.abs(rows))
+        else:
+            least = _VANISHED * dot(rows @ self.ordinary_cov, rows)
+        return np.sqrt(np.where(variances >= least, np.maximum(variances, 0), np.nan))
+
+    def test(self, rows: Array, null: str) -> TestResult:
         """The Wald test that all the contrasts, as far as the data determine them, are zero."""
-        contrasts = contrasts[self.estimable(contrasts) & contrasts.any(axis=1)]
-        if not len(contrasts):
+        rows = rows[~np.isnan(self.values(rows)) & rows.any(axis=1)]
+        if not len(rows):
             raise ValueError(
-                f"This fit has nothing with which to test that {null}; it needs a knot where that is free."
+                f"This fit has nothing with which to test that {null}; "
+                "it needs a knot where that is free."
             )
-        cov = contrasts @ self.cov @ contrasts.T
-        se = np.sqrt(cov.diagonal())
-        sizes, directions = np.linalg.eigh(cov / np.outer(se, se))
-        kept = sizes > 1e-12 * sizes[-1]
+        errors = self.errors(rows)
+        if not (errors > 0).all():
+            raise ValueError(
+                f"This fit's covariance has no positive variance with which to test that {null}; "
+                "each segment needs residuals, in several clusters if there are any."
+            )
+        sizes, directions = np.linalg.eigh(rows @ self.cov @ rows.T / np.outer(errors, errors))
+        kept = sizes > _ROUNDING * sizes[-1]
         rank = int(kept.sum())
-        chi2 = float(((contrasts @ self.params / se @ directions[:, kept]) ** 2 / sizes[kept]).sum())
+        uncorrelated = rows @ self.params / errors @ directions[:, kept]
+        chi2 = float(np.sum(uncorrelated**2 / sizes[kept]))
         if np.isinf(self.df):
             return TestResult(chi2, float(scipy.special.chdtrc(rank, chi2)), null, f"chi2({rank})")
         pvalue = float(scipy.special.fdtrc(rank, self.df, chi2 / rank))

@@ -1,133 +1,181 @@
-"""Is there a knot? The best of many places is compared with the best that noise would give."""
+"""Is there a knot? The best of many places is compared with the best that noise would give.
+
+It is a score test, so only the model without the searched knots is fitted (Davies 1987).
+"""
 
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
-from ..arrays import Array, orthonormal, residualize, thin
-from ..objectives.base import Fit, Objective
-from ..objectives.least_squares import LeastSquares
-from ..objectives.others import CheckLoss
+from ..arrays import Array, crowded, group_sums, orthonormal, residualize, thin
 from ..search.problem import Problem, SearchedTerm
-from .dependence import Dependence, autoregression, prewhiten
+from .autoregression import Autoregression, RestrictedLikelihood
+from .dependence import Dependence
 from .estimate import TestResult
-from .selection import pearson
+from .noise import simulate_noise
+from .robust import serial_factor
 
-_SIMULATIONS = 9999
+_N_DRAWS = 9999
+# The places that are tried: as many as keep the work below this many numbers, within limits.
+_NUMBERS = 2e7
+_PLACES = (24, 100)
+# Near the edges a few rows decide, and unless the errors are normal neither is their score. This
+# share of the rows is kept clear at each end, but this many rows if a fifth of them allows.
+_TRIMMED_SHARE = 0.05
+_TRIMMED_ROWS = 10
+_MOST_TRIMMED_SHARE = 0.2
+# A residual with this share of the predictor's sum of squares is rounding.
+_EXACT_FIT = 1e-24
+# What is left of a rival's columns is rounding below this share of the largest squared length.
+_LEAST_EIGENVALUE = 1e-13
+# Autocorrelation that a straight line leaves is believed up to this many standard errors above
+# that which the bent line leaves. The rest is the bend.
+_BELIEVED = 2.5
 
 
-def sup_test(problem: Problem, fitted: Fit, dependence: Dependence, null: str) -> TestResult:
-    """Test a problem's given knots against one searched knot more, in any of its terms."""
-    objective, design = problem.objective, problem.design([bend.basis.knots for bend in problem.terms])
-    by_scores = objective.has_exact_curvature or isinstance(objective, CheckLoss)
-    exact = isinstance(objective, LeastSquares) and not dependence.robust
-    most = int(np.clip(2e7 / design.size, 24, 100)) if by_scores else 12
-    rivals = (columns for bend in problem.terms for columns in _rivals(bend, most // len(problem.terms), exact))
-    if not by_scores:
-        return _compare(*_by_wald(objective, design, list(rivals), fitted), null=null)
+class _Scores(NamedTuple):
+    """Each rival's orthonormal span, and a residual that would be white noise with no knot.
+
+    The noise has `df` dimensions, or infinitely many if its variance is known to be 1.
+    """
+
+    spans: Sequence[Array]
+    residual: Array
+    df: float
+
+
+def sup_test(problem: Problem, bent: Array, dependence: Dependence, null: str) -> TestResult:
+    """Test a problem's given knots against one more in any term. `bent` is the fitted design."""
+    objective = problem.objective
+    design = problem.design([term.basis.knots for term in problem.terms])
     fit = objective.fit(design)
     if fit is None:
-        raise ValueError("The model without the searched knots does not converge, so they cannot be tested.")
-    order, root = problem.terms[0].order, np.sqrt(fit.weights)
-    serial = _serial_coefficients(fit, fitted, order, dependence.lags) if dependence.kind == "serial" else None
-
-    def whiten(columns: Array) -> Array:
-        return columns * root if serial is None else prewhiten((columns * root)[..., order], serial)
-
-    span = orthonormal(whiten(design))[0]
-    residual = residualize(whiten(fit.residual), span)
-    if residual @ residual <= 1e-24 * np.sum(whiten(fit.predictor) ** 2):
+        raise ValueError("The model does not converge without the found knots, so it has no test.")
+    span = orthonormal(objective.whiten(design, fit))[0]
+    residual = residualize(objective.whitened_residual(fit), span)
+    if residual @ residual <= _EXACT_FIT * fit.weights @ fit.predictor**2:
         return TestResult(0.0, 1.0, null, "an exact fit with no knot")
-    spans = [_beyond(whiten(columns), span) for columns in rivals]
-    if dependence.kind in ("unequal", "cluster"):
-        # Each unit's score is one observation: the sandwich test is the regression of ones on the scores.
-        spans = [orthonormal(dependence.totals(one * residual))[0] for one in spans]
-        n_units = spans[0].shape[1]
-        return _compare(spans, np.ones(n_units), n_units, null=null)
-    n_free = len(order) - (0 if serial is None else len(serial)) + objective.n_repeats - len(span)
-    return _compare(spans, residual, n_free, null=null)
+
+    most = int(np.clip(_NUMBERS / (design.size + len(residual)), *_PLACES)) // len(problem.terms)
+    to_the_edges = objective.sums_squares and not dependence.robust
+    rivals = (
+        objective.whiten(columns, fit)
+        for term in problem.terms
+        for columns in _rivals(term, most, to_the_edges)
+    )
+    df = objective.n_obs(len(residual)) - len(span)
+    whitened_bent = objective.whiten(bent, fit)
+    if dependence.along_rows:
+        process = _serial_process(span, whitened_bent, residual, dependence.lags)
+        span = orthonormal(process.innovations(span))[0]
+        residual = residualize(process.innovations(residual), span)
+        rivals = (process.innovations(columns) for columns in rivals)
+        df -= len(process.partials)
+    scores = _Scores([_beyond(columns, span) for columns in rivals], residual, df)
+
+    if dependence.robust and not dependence.along_rows:
+        discount = dependence.inflation * _serial_discount(scores, whitened_bent, dependence)
+        ways = dependence.clusters or (np.arange(len(residual)),)
+        tests = [_compare(_by_unit(scores, units), discount, null) for units in ways]
+        return max(tests, key=lambda test: test.pvalue)
+    if objective.assumed.known is not None and not dependence.robust:
+        scores = _Scores(scores.spans, residual / np.sqrt(objective.assumed.known), np.inf)
+    return _compare(scores, dependence.inflation, null)
 
 
-def _serial_coefficients(straight: Fit, bent: Fit, order: Array, lags: int) -> Array:
-    """The errors' autoregression, between too little from the bent fit and too much from the straight one.
+def _serial_process(straight: Array, bent: Array, residual: Array, lags: int) -> Autoregression:
+    """The errors' autoregression, between too little from the bent fit and too much from the other.
 
     A false knot soaks up autocorrelation, and a true one that is left out looks like it.
     """
-    coefficients, n = autoregression(pearson(bent)[order], lags)[0], len(order)
-    total, ceiling = coefficients.sum(), autoregression(pearson(straight)[order], lags)[0].sum()
-    raised = np.clip(ceiling, total, total + 2.5 * np.sqrt(max(1 - total**2, 0) / n))
-    raised += (len(straight.params) * (1 + raised) + 3 * raised) / n  # the first-order bias of the estimate
-    coefficients[0] += max(min(raised, 0.995) - total, 0)
-    return coefficients
+    if np.allclose(residualize(residual, orthonormal(bent)[0]) / np.linalg.norm(residual), 0):
+        return Autoregression(np.zeros(1))
+    partials = RestrictedLikelihood(bent, residual, lags).best.partials
+    ceiling = RestrictedLikelihood(straight, residual, 1).best.partials[0]
+    error = np.sqrt((1 - partials[0] ** 2) / len(residual))
+    first = np.clip(ceiling, partials[0], partials[0] + _BELIEVED * error)
+    return Autoregression(np.append(first, partials[1:]))
 
 
-def _rivals(bend: SearchedTerm, most: int, to_the_edges: bool) -> Iterator[Array]:
+def _serial_discount(scores: _Scores, bent: Array, dependence: Dependence) -> float:
+    """By how much serial correlation between periods multiplies the variance of a bend."""
+    span = orthonormal(bent)[0]
+    serial = serial_factor(span, residualize(scores.residual, span), dependence)
+    if serial is None:
+        return 1.0
+    middle = scores.spans[len(scores.spans) // 2]
+    return float(serial.factors(middle @ span.T)[0].max(initial=1))
+
+
+def _by_unit(scores: _Scores, units: Array) -> _Scores:
+    """Each unit's score is one observation: the sandwich test regresses ones on the scores."""
+    spans = [orthonormal(group_sums(span * scores.residual, units))[0] for span in scores.spans]
+    n_units = units.max() + 1
+    return _Scores(spans, np.ones(n_units), n_units)
+
+
+def _rivals(term: SearchedTerm, most: int, to_the_edges: bool) -> Iterator[Array]:
     """The term's columns with one more knot, at places that crowd toward the edges."""
-    gaps, given = bend.constraints.gaps(bend.constraints.values), bend.basis.knots
+    constraints = term.constraints
+    gaps = constraints.gaps(constraints.values)
     places = np.union1d(gaps.low, gaps.high[-1:])
-    if not to_the_edges:  # there a few rows decide, and their score is far from normal
-        trim = min(max(len(bend.order) // 20, 10), len(bend.order) // 5)
-        low, high = bend.x[bend.order[[trim, -1 - trim]]]
+    if not to_the_edges:
+        n_rows = len(term.order)
+        trim = int(min(max(_TRIMMED_SHARE * n_rows, _TRIMMED_ROWS), _MOST_TRIMMED_SHARE * n_rows))
+        low, high = term.x[term.order[[trim, -1 - trim]]]
         inner = places[(places >= low) & (places <= high)]
         places = inner if len(inner) else places
-    if len(places) > most:
-        places = places[
-            np.unique(((1 - np.cos(np.linspace(0, np.pi, most))) / 2 * (len(places) - 1)).round().astype(int))
-        ]
+    places = crowded(places, most)
+
     # With flat segments, one knot may not be enough to free a slope.
-    count = next(k for k in itertools.count(1) if bend.width(len(given) + k) > bend.width(len(given)))
-    for extra in itertools.combinations(thin(places, most if count == 1 else int((2 * most) ** (1 / count))), count):
+    given = term.basis.knots
+    count = next(
+        k for k in itertools.count(1) if term.width(len(given) + k) > term.width(len(given))
+    )
+    if count > 1:
+        places = thin(places, int((2 * most) ** (1 / count)))
+    for extra in itertools.combinations(places, count):
         knots = np.sort(np.append(given, extra))
-        if bend.constraints.allows(knots):
-            yield bend.columns(knots)
+        if constraints.allows(knots):
+            yield term.columns(knots)
 
 
 def _beyond(columns: Array, span: Array) -> Array:
     """An orthonormal basis of what the columns add to the span."""
-    left = residualize(columns, span) / np.maximum(np.linalg.norm(columns, axis=1), 1e-300)[:, None]
+    lengths = np.linalg.norm(columns, axis=1)
+    left = residualize(columns, span) / np.where(lengths, lengths, 1)[:, None]
     sizes, directions = np.linalg.eigh(left @ left.T)
-    kept = sizes > max(1e-13 * sizes[-1], 1e-24)
+    kept = sizes > max(_LEAST_EIGENVALUE * sizes[-1], _EXACT_FIT)
     return (directions[:, kept] / np.sqrt(sizes[kept])).T @ left
 
 
-def _by_wald(
-    objective: Objective, design: Array, rivals: list[Array], start: Fit
-) -> tuple[list[Array], Array, float, float]:
-    """One fit with all the places at once, as the small least-squares problem that has its information."""
-    everything = orthonormal(np.vstack([design, *rivals]))[0]
-    df = everything.shape[1] - len(everything)
-    fit = objective.fit(everything, start) if df > 0 else None
-    if fit is None:
-        raise ValueError("The test needs a fit with a dozen knots, and these data are too few for one.")
-    root = np.linalg.cholesky(np.linalg.inv(fit.cov))
-    span = orthonormal(design @ everything.T @ root)[0]
-    spans = [_beyond(columns @ everything.T @ root, span) for columns in rivals]
-    residual = residualize(fit.params @ root, span)
-    return spans, residual, len(residual) - len(span) + df, objective.dispersion(fit, df) * df
-
-
-def _compare(spans: Sequence[Array], residual: Array, df: float, unseen: float = 0.0, *, null: str) -> TestResult:
-    """The largest share of the residual that any one span explains, against that for white noise.
-
-    The residual has `df` dimensions, and `unseen` is its sum of squares in those that are not passed.
-    """
-    spans = [span for span in spans if len(span)]
-    width = max((len(span) for span in spans), default=df)
+def _compare(scores: _Scores, discount: float, null: str) -> TestResult:
+    """The most of the residual that any one span explains, over `discount`, against white noise."""
+    spans = [span for span in scores.spans if len(span)]
+    df = scores.df
+    width = max(map(len, spans), default=df)
     if width >= df:
         raise ValueError("There are too few rows or clusters to test for a knot.")
-    stacked, starts = np.vstack(spans), np.cumsum([0] + [len(span) for span in spans[:-1]])
-    share = min(np.add.reduceat((stacked @ residual) ** 2, starts).max() / (residual @ residual + unseen), 1 - 1e-16)
-    sizes, directions = np.linalg.eigh(stacked @ stacked.T)
-    kept = (sizes > 1e-11 * sizes[-1]) & (np.arange(len(sizes)) >= len(sizes) - df)
-    sizes, directions = sizes[kept], directions[:, kept]
-    # The symmetric root is the one that the order of the rows cannot change.
-    rng = np.random.default_rng(0)
-    noise = rng.standard_normal((_SIMULATIONS, len(stacked))) @ directions
-    totals = (noise**2).sum(axis=1) + 2 * rng.gamma((df - len(sizes)) / 2, size=_SIMULATIONS)
-    shares = np.add.reduceat(((directions * np.sqrt(sizes)) @ noise.T) ** 2, starts).max(axis=0) / totals
-    statistic = share / (1 - share) * (df - width) / width
-    bonferroni = len(spans) * scipy.special.fdtrc(width, df - width, statistic)  # reaches below the simulation
-    pvalue = min((1 + np.count_nonzero(shares >= share)) / (1 + _SIMULATIONS), bonferroni)
-    return TestResult(float(statistic), float(pvalue), null, f"the largest F of {len(spans)} places, simulated")
+    stacked = np.vstack(spans)
+    starts = np.cumsum([0, *map(len, spans[:-1])])
+    explained = np.add.reduceat((stacked @ scores.residual) ** 2, starts).max() / discount
+    noise = simulate_noise(stacked, df, _N_DRAWS)
+    by_chance = np.add.reduceat(noise.products**2, starts).max(axis=0) / noise.mean_squares
+
+    if np.isinf(df):
+        name = "chi2"
+        statistic = explained
+        at_one_place = scipy.special.chdtrc(width, statistic)
+    else:
+        name = "F"
+        share = min(explained / (scores.residual @ scores.residual), np.nextafter(1, 0))
+        explained = share * df
+        statistic = share / (1 - share) * (df - width) / width
+        at_one_place = scipy.special.fdtrc(width, df - width, statistic)
+    simulated = (1 + np.count_nonzero(by_chance >= explained)) / (1 + _N_DRAWS)
+    pvalue = min(simulated, len(spans) * at_one_place)  # Bonferroni reaches below the simulation
+    distribution = f"the largest {name} of {len(spans)} places, simulated"
+    return TestResult(float(statistic), float(pvalue), null, distribution)

@@ -1,69 +1,170 @@
 """How many knots? BIC, on evidence that is discounted for overdispersion and dependence."""
 
+from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
-from ..arrays import Array, orthonormal, residualize
+from ..arrays import Array, dot, group_sums, orthonormal, residualize
 from ..objectives.base import Fit
-from ..objectives.least_squares import LeastSquares
+from ..search.driver import DEFAULT_SOLVER
 from ..search.problem import Problem
 from ..search.solver import Solution
-from .dependence import Dependence, autoregression
+from .autoregression import Autoregression
+from .dependence import Dependence
+from .robust import as_series
+
+# A knot's place counts double: it is chosen among many, and one parameter lets false knots in.
+_PARAMETERS_PER_PLACE = 2
+# Knots must still earn this share of their penalty without the one row that helps them most.
+_EARNED_WITHOUT_ONE_ROW = 0.5
+# Fitting shrinks the clusters' scores. The correction for that stops at this share.
+_MOST_SHRINKAGE = 0.1
+# A row with this little of its own residual left is fitted exactly, and has no loss to give up.
+_FITTED_EXACTLY = 1e-8
+# Terms settle on their counts in two rounds. This only ends a cycle.
+_MAX_ROUNDS = 4
 
 
 class Selection(NamedTuple):
-    """One entry per number of knots. The lowest criterion wins."""
+    """One entry per number of knots. The lowest criterion wins; NaN marks what one row bought."""
 
     sets: list[Array]
     losses: Array
     criteria: Array
 
 
-def select(problem: Problem, beams: list[Solution], dependence: Dependence) -> Selection:
-    bend, objective = problem.terms[0], problem.objective
-    sets = [one.knots for one in beams]
-    losses = np.array([one.loss for one in beams])
-    n = len(bend.order) + objective.n_repeats
-    dispersions, discounts, serial = losses / n, np.ones(len(sets)), np.zeros(len(sets))
-    if dependence.robust or not isinstance(objective, LeastSquares):
-        for k, knots in enumerate(sets):
-            fit = problem.fit([knots])
-            assert fit is not None  # the search has fitted it
-            dispersions[k] = objective.dispersion(fit, n)
-            if dependence.kind == "serial":  # each count is judged with the autoregression that suits it
-                serial[k] = n * np.log(autoregression(pearson(fit)[bend.order], dependence.lags)[1])
-            elif dependence.robust and k:
-                discounts[k] = _design_effect(problem, knots, fit, dependence)
-    if isinstance(objective, LeastSquares):
-        floor = rounding_error(objective, losses[0])
-        losses, dispersions = np.maximum(losses, floor), np.maximum(dispersions, floor / n)
-    # Dividing by the logarithmic mean of two dispersions makes this n log(RSS) for least squares.
-    ratio = np.log(dispersions[1:] / dispersions[:-1])
-    between = dispersions[:-1] * np.divide(np.expm1(ratio), ratio, out=np.ones_like(ratio), where=ratio != 0)
-    evidence = np.append(0, np.cumsum(np.diff(losses) / between / discounts[1:]))
-    # A knot's place counts double: it is chosen among many, and one parameter lets false knots in.
-    n_params = np.array([bend.width(len(knots)) + 2 * len(knots) for knots in sets])
-    criteria = evidence + serial + n_params * np.log(n)
-    return Selection(sets, losses, criteria - criteria.min())
+class Counts:
+    """The evidence in the `solutions` of a problem with one term, which start at no found knot."""
+
+    def __init__(
+        self, problem: Problem, solutions: Sequence[Solution], dependence: Dependence
+    ) -> None:
+        self.problem = problem
+        self.objective = problem.objective
+        self.dependence = dependence
+        self.sets = [solution.knots for solution in solutions]
+        self.n_obs = self.objective.n_obs(problem.fixed.shape[1])
+        self.rounding = self.objective.rounding_error(solutions[0].loss)
+        self.losses = np.array([solution.loss for solution in solutions])
+        if self.objective.sums_squares:
+            self.losses = np.maximum(self.losses, self.rounding)
+        widths = np.array([problem.terms[0].width(len(knots)) for knots in self.sets])
+        n_params = widths + _PARAMETERS_PER_PLACE * np.arange(len(self.sets))
+        self.penalties = n_params * np.log(self.n_obs)
+        self.fit = cache(self._fit)
+        self.losses_without_each_row = cache(self._losses_without_each_row)
+
+    def _fit(self, count: int) -> Fit:
+        fit = self.problem.fit([self.sets[count]])
+        assert fit is not None  # the search has fitted it
+        return fit
+
+    def dispersion(self, count: int) -> float:
+        """The dispersion by maximum likelihood, at one count."""
+        if self.objective.sums_squares and self.objective.assumed.known is None:
+            return self.losses[count] / self.n_obs
+        return max(self.objective.dispersion(self.fit(count), self.n_obs), np.finfo(float).tiny)
+
+    def select(self) -> Selection:
+        criteria = self._criteria()
+        share = _EARNED_WITHOUT_ONE_ROW
+        for count in np.argsort(criteria):
+            if not self.rests_on_one_row(count, share):
+                break
+            criteria[count] = np.nan
+            share = 1.0  # the row is now a suspect, and it has paid for the other counts too
+        return Selection(self.sets, self.losses, criteria - np.nanmin(criteria))
+
+    def _criteria(self) -> Array:
+        counts = range(len(self.sets))
+        dispersions = np.array([self.dispersion(count) for count in counts])
+        # The logarithmic mean of two dispersions makes this n log(RSS) for least squares.
+        between = dispersions[:-1] * scipy.special.exprel(np.diff(np.log(dispersions)))
+        discounts = np.array([self._design_effect(count) for count in counts[1:]])
+        evidence = np.append(0, np.cumsum(np.diff(self.losses) / between / discounts))
+        if self.dependence.along_rows:  # each count is judged with the autoregression that suits it
+            evidence += self.n_obs * np.log([self._process(count).unexplained for count in counts])
+        return evidence / self.dependence.inflation + self.penalties
+
+    def _process(self, count: int) -> Autoregression:
+        """The autoregression of one count's residuals."""
+        fit = self.fit(count)
+        series = as_series(self.objective.whitened_residual(fit)[None], self.dependence)[0]
+        return Autoregression.by_moments(series, self.dependence.lags, len(fit.params) + count)
+
+    def _design_effect(self, count: int) -> float:
+        """The sandwich variance of the bends over their ordinary variance (Rao and Scott 1981)."""
+        if not self.dependence.robust or self.dependence.along_rows:
+            return 1.0
+        fit = self.fit(count)
+        straight, bent = (
+            orthonormal(self.objective.whiten(self.problem.design([knots]), fit))[0]
+            for knots in (self.sets[0], self.sets[count])
+        )
+        n_added = len(orthonormal(np.vstack([straight, bent]))[0]) - len(straight)
+        residual = self.objective.whitened_residual(fit)
+        if not (n_added and residual.any()):
+            return 1.0
+        row_scores = residualize(bent, straight) * residual
+        effect = 1.0
+        for clusters in self.dependence.clusters or (np.arange(len(residual)),):
+            scores = group_sums(row_scores, clusters)
+            n_fitted = (len(straight) > 0) + 2 * (n_added + 1)
+            shrinkage = max(1 - n_fitted / scores.shape[1], _MOST_SHRINKAGE)
+            effect = max(effect, np.sum(scores**2) / n_added / np.mean(residual**2) / shrinkage)
+        if self.dependence.lags:  # a bend is smooth, so it meets the spectrum near zero
+            process = self._process(count)
+            effect *= max(process.unexplained / process.filter.sum() ** 2, 1)
+        return float(effect)
+
+    def _losses_without_each_row(self, count: int) -> Array:
+        """With the knots held. It is exact for least squares, and one Newton step for the rest."""
+        fit = self.fit(count)
+        span = orthonormal(self.objective.whiten(self.problem.design([self.sets[count]]), fit))[0]
+        own_share = 1 - dot(span.T, span.T)
+        own_share[own_share < _FITTED_EXACTLY] = np.inf
+        return fit.loss - self.objective.row_losses(fit) / own_share
+
+    def rests_on_one_row(self, count: int, share: float = _EARNED_WITHOUT_ONE_ROW) -> bool:
+        """Whether one row less leaves under this share of the penalty over a smaller count."""
+        if not count or self.objective.n_repeats:  # a row with a frequency is no single observation
+            return False
+        dispersion = self.dispersion(count)
+        for fewer in range(count):
+            gains = self.losses_without_each_row(fewer) - self.losses_without_each_row(count)
+            evidence = max(gains.min() - self.rounding, 0) / dispersion
+            if self.objective.assumed.known is None:
+                evidence = self.n_obs * np.log1p(evidence / self.n_obs)
+            if evidence < share * (self.penalties[count] - self.penalties[fewer]):
+                return True
+        return False
 
 
-def rounding_error(objective: LeastSquares, loss_without: float) -> float:
-    """The residual sum of squares below which a fit counts as exact."""
-    return 1e-11 * loss_without + 1e-24 * float(objective.weights @ objective.y**2) + 1e-290
+def choose(
+    problem: Problem, counts: Sequence[int], automatic: Sequence[int], dependence: Dependence
+) -> tuple[list[list[Solution]], dict[int, Selection]]:
+    """Each term's solutions up to its count, and the evidence for those that are `automatic`.
 
-
-def pearson(fit: Fit) -> Array:
-    return fit.residual * np.sqrt(fit.weights)
-
-
-def _design_effect(problem: Problem, knots: Array, fit: Fit, dependence: Dependence) -> float:
-    """The sandwich variance of the bends over their ordinary variance (Rao and Scott)."""
-    bend, root, residual = problem.terms[0], np.sqrt(fit.weights), pearson(fit)
-    straight = orthonormal(problem.design([bend.basis.knots]) * root)[0]
-    both = orthonormal(np.vstack([straight, bend.columns(knots) * root]))[0]
-    added = both.shape[0] - straight.shape[0]
-    scores = dependence.totals(residualize(both, straight) * residual)
-    n_units = scores.shape[1]
-    shrinkage = max(1 - (len(straight) > 0) / n_units - 2 * (added + 1) / n_units, 0.1)  # fitting shrinks the scores
-    return max(1.0, (scores**2).sum() / max(added, 1) / max(np.mean(residual**2), 1e-300) / shrinkage)
+    These take turns to choose a count up to theirs, with the others held, until none changes.
+    """
+    chosen = [0 if index in automatic else count for index, count in enumerate(counts)]
+    if len(counts) == len(automatic) == 1:
+        found = [[Solution(problem.terms[0].basis.knots, np.inf)]]
+    else:
+        found = DEFAULT_SOLVER.solve_terms(problem, chosen)
+    selections = {}
+    for _ in range(_MAX_ROUNDS):
+        before = list(chosen)
+        for index in automatic:
+            alone = problem.only(index, [solutions[-1].knots for solutions in found])
+            solutions = DEFAULT_SOLVER.solve(alone, counts[index], every_count=True)
+            selections[index] = Counts(alone, solutions, dependence).select()
+            chosen[index] = int(np.nanargmin(selections[index].criteria))
+            found[index] = solutions[: chosen[index] + 1]
+        if len(counts) == 1 or chosen == before:
+            break
+        found = DEFAULT_SOLVER.solve_terms(problem, chosen)
+    return found, selections

@@ -1,6 +1,7 @@
 """The interface of an objective, and what a fit at fixed knots returns."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -80,6 +81,23 @@ class Objective(ABC):
     def fit(self, design: Array, start: Fit | None = None) -> Fit | None:
         """The best fit, or None if it separates or does not converge. `start` is a nearby fit."""
 
+    def counted(self) -> Array | bool:
+        """Which rows have any weight in the loss."""
+        return True
+
+    def n_obs(self, n_rows: int) -> float:
+        """The observations that count in the loss."""
+        return np.count_nonzero(np.broadcast_to(self.counted(), n_rows)) + self.n_repeats
+
+    def identifying(self, design: Array) -> Array:
+        """The part of the design that the loss can see."""
+        counted = self.counted()
+        return design if np.all(counted) else design * counted
+
+    def row_losses(self, fit: Fit) -> Array:
+        """What the loss would lose if each row in turn were fitted exactly."""
+        return self.whitened_residual(fit) ** 2
+
     def as_least_squares(self) -> WeightedResponse | None:
         """The loss itself as a weighted least-squares problem, if it is one."""
         return None
@@ -91,6 +109,10 @@ class Objective(ABC):
     def whitened_residual(self, fit: Fit) -> Array:
         """The Pearson residuals. Their inner product with a whitened column is its score."""
         return fit.residual * np.sqrt(fit.weights)
+
+    def unwhitened_cov(self, design: Callable[[], Array], fit: Fit) -> Array | None:
+        """The inverse information for a design at the fit, if `whiten` only comes near it."""
+        return None
 
     def dispersion(self, fit: Fit, df: float) -> float:
         """What a difference of losses must be divided by to be a likelihood ratio."""

@@ -39,6 +39,9 @@ class LeastSquares(Objective):
         loss = float(self.weights @ residual**2)
         return Fit(loss, params, mix.T @ mix, predictor, residual, self.weights)
 
+    def counted(self) -> Array:
+        return self.weights > 0
+
     def as_least_squares(self) -> WeightedResponse:
         return WeightedResponse(self.y, self.weights)
 

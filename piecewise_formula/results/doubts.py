@@ -1,99 +1,230 @@
 """Warnings about a model or a search that a user should look at twice."""
 
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from ..host.build import written_formula
-from ..host.fit import HostFit
-from ..host.lines import Line
-from ..inference.dependence import autoregression
-from ..inference.selection import pearson, rounding_error
+from ..arrays import Array
+from ..formulas.design import written_formula
+from ..inference.dependence import usual_lags
+from ..inference.found import FoundKnots
+from ..inference.held import relaxed
+from ..inference.selection import Counts
 from ..messages import warn
-from ..objectives.least_squares import LeastSquares
+from ..search.constraints import KnotConstraints
+from ..search.driver import DEFAULT_SOLVER
+from ..search.problem import SearchedTerm
 from ..search.solver import Solution
-from .searched import Placed, Searched
+from .lines import Line
+from .uncertainty import Uncertainty
 
-# A knot adds two parameters, and this is the 95% point of chi-squared with two degrees of freedom.
-_LEAST_GAIN = 5.99
+# The 95% points of chi-squared: for a knot's two parameters, and for its place alone.
+_GAIN_OF_A_KNOT = 5.99
+_GAIN_OF_A_PLACE = 3.84
+# Autocorrelation is worth a warning beyond this many standard errors, and this size. It then
+# widens a slope's interval by a tenth or more.
+_CLEAR_AUTOCORRELATION = 2.5
+_LEAST_AUTOCORRELATION = 0.1
+# With few knots, the default limit is set by the data, which could hardly support more.
+_FEW_KNOTS = 2
 
 
-def warn_of_repeated_x(fit: HostFit, line: Line) -> None:
+def warn_of_repeated_x(line: Line) -> None:
     """In x + hinge(x, 30) the pseudo-inverse splits the first slope between two equal columns."""
-    with_line = [factor for factor, term in line.terms.items() if not term.basis.flat]
-    repeats = with_line if line.linear else with_line[1:]
-    if repeats and len(fit.estimate.unseen):
-        trimmed = {f: replace(t := line.terms[f], basis=replace(t.basis, kind="hinge", flat=(0,))) for f in repeats}
-        warn(
-            f"{line.name} enters this model twice, as a piecewise term already includes it. The slopes here are "
-            f"right, but fit.summary() splits them. To make it right too, fit "
-            f"{written_formula(fit.model.formula, trimmed)!r}."
-        )
-
-
-def warn_of_doubts(searched: Searched, beams: list[list[Solution]], most: dict[int, int]) -> None:
-    """`most` holds the default limit of each term that chose its own count."""
-    for line in searched.lines:
-        one = searched.placed_in(line)
-        if one is None:
-            continue
-        count = int(one.bend.movable(one.knots).sum())
-        automatic = one.index in searched.search.selections
-        if count and not automatic and _gains_little(searched, beams[one.index]):
-            warn(
-                f"The data do not identify {count} knot{'s' * (count > 1)} in {line.name}: the fit is hardly better "
-                "than with one fewer, so a place is arbitrary. See test_linearity(), or try find='auto'."
-            )
-        elif count:
-            _warn_of_limits(line, one)
-        if count > 2 and count == most.get(one.index):
-            warn(
-                f"find='auto' chose {count} knots in {line.name}, the most that it tried; raise max_knots to try more."
-            )
-        if automatic and searched.fit.dependence.kind in ("independent", "unequal"):
-            _warn_of_autocorrelation(searched, line, one, beams[one.index])
-
-
-def _gains_little(searched: Searched, beams: list[Solution]) -> bool:
-    objective = searched.search.problem.objective
-    before, loss = beams[-2].loss, beams[-1].loss
-    df = max(searched.fit.results.df_resid - searched.n_found, 1)
-    if isinstance(objective, LeastSquares):
-        return bool(before - loss < _LEAST_GAIN * loss / df + rounding_error(objective, beams[0].loss))
-    return bool(before - loss <= _LEAST_GAIN * objective.dispersion(searched.own_fit, df) + 1e-12)
-
-
-def _warn_of_limits(line: Line, one: Placed) -> None:
-    room, knots = one.bend.constraints, one.knots
-    (earliest, latest), (least, most) = room.slack(knots), room.ranks(knots)
-    first, last = np.append(0, earliest[:-1]) + room.min_size, np.append(latest[1:], len(room.values)) - room.min_size
-    cramped = (least <= first) | (most >= last)
-    on_bound = np.isin(knots, room.bounds if room.candidates is None else room.usable_candidates[[0, -1]]) & ~cramped
-    for j in np.flatnonzero((on_bound | cramped) & one.bend.movable(knots))[:1]:
-        limit = (
-            "the edge of its bounds or candidates" if on_bound[j] else f"the limit that min_size={room.min_size} sets"
-        )
-        warn(
-            f"The knot at {line.name} = {line.axis.text(knots)[j]} lies on {limit}, so the best fit may be beyond "
-            "it. Look at plot_profile(), and check for an outlier or a jump there."
-        )
-
-
-def _warn_of_autocorrelation(searched: Searched, line: Line, one: Placed, beams: list[Solution]) -> None:
-    objective, order = searched.search.problem.objective, one.bend.order
-    if not objective.has_exact_curvature or (
-        isinstance(objective, LeastSquares) and beams[-1].loss <= rounding_error(objective, beams[0].loss)
-    ):
+    with_x = [factor for factor, term in line.terms.items() if not term.basis.flat]
+    repeats = with_x if line.linear else with_x[1:]
+    if not repeats or line.fit.estimate.null_space is None or not len(line.fit.estimate.null_space):
         return
-    residual, values = pearson(searched.own_fit)[order], one.bend.constraints.values
-    if len(values) < len(order):  # tied rows have no order
-        cells = np.searchsorted(values, one.bend.x[order])
-        residual = np.bincount(cells, residual) / np.sqrt(np.bincount(cells))
-    rho = autoregression(residual, 1)[0][0]
-    if rho > max(2.5 / np.sqrt(len(residual)), 0.1):
-        lags = int(np.ceil(4 * (len(residual) / 100) ** (2 / 9)))
-        remedy = {"cov_type": "HAC", "cov_kwds": {"maxlags": lags}}
-        warn(
-            f"The residuals are autocorrelated along {line.name} ({rho:.2f} at lag 1), which makes false knots likely. "
-            f"For a time series, sort by time and pass fit_kwargs={remedy}."
+    without_x = {}
+    for factor in repeats:
+        term = line.terms[factor]
+        without_x[factor] = replace(term, basis=replace(term.basis, kind="hinge", flat=(0,)))
+    warn(
+        f"{line.name} enters this model twice, as a piecewise term already includes it. The slopes "
+        "here are right, but fit.summary() splits them. To make it right too, fit "
+        f"{written_formula(line.fit.formula, without_x)!r}."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Doubts:
+    """About the searched `term` of a line, whose `solutions` run up to the count that it has."""
+
+    uncertainty: Uncertainty
+    found: FoundKnots
+    line: Line
+    term: int
+    solutions: Sequence[Solution]
+
+    def warn(self, is_automatic: bool, default_limit: int | None) -> None:
+        """Give the first doubt that holds. A misplaced knot would explain the later ones."""
+        count = self.found.counts[self.term]
+        doubts: list[Callable[[], str | None]] = []
+        if count and not is_automatic:
+            doubts.append(self._unidentified)
+        if count:
+            doubts += [self._against_min_size, self._against_bounds, self._confounded]
+        if count and not is_automatic:
+            doubts.append(self._one_row)
+        if count > _FEW_KNOTS and count == default_limit:
+            doubts.append(self._at_most)
+        doubts.append(self._autocorrelated)
+        if message := next(filter(None, (doubt() for doubt in doubts)), None):
+            warn(message)
+
+    @property
+    def _searched(self) -> SearchedTerm:
+        return self.found.problem.terms[self.term]
+
+    @property
+    def _loss(self) -> float:
+        return self.solutions[-1].loss
+
+    @cached_property
+    def _rounding(self) -> float:
+        return self.found.problem.objective.rounding_error(self.solutions[0].loss)
+
+    def _beats(self, worse: float, better: float, ratio: float) -> bool:
+        """Whether one loss is below another by more than this likelihood ratio."""
+        objective = self.found.problem.objective
+        df = max(self.uncertainty.df, 1)
+        if objective.sums_squares and objective.assumed.known is None:
+            dispersion = better / df
+        else:
+            dispersion = objective.dispersion(self.found.fit, df)
+        return bool(worse - better > ratio * dispersion + self._rounding)
+
+    def _name(self, which: Array) -> str:
+        """The first of some of the term's knots."""
+        knots = self.line.axis.text(self.found.knots[self.term])
+        return f"{self.line.name} = {knots[which.argmax()]}"
+
+    def _unidentified(self) -> str | None:
+        if self._beats(self.solutions[-2].loss, self._loss, _GAIN_OF_A_KNOT):
+            return None
+        count = self.found.counts[self.term]
+        return (
+            f"The data do not identify {count} knot{'s' * (count > 1)} in {self.line.name}: the "
+            "fit is hardly better than with one fewer, so a place is arbitrary. See "
+            "test_linearity(), or try find='auto'."
         )
+
+    def _at_most(self) -> str:
+        return (
+            f"find='auto' chose {self.found.counts[self.term]} knots in {self.line.name}, the most "
+            "that it tried; raise max_knots to try more."
+        )
+
+    @cached_property
+    def _cramped(self) -> Array:
+        """Which found knots have a run of the least size on one side."""
+        constraints = self._searched.constraints
+        knots = self.found.knots[self.term]
+        earliest, latest = constraints.slack(knots)
+        least, most = constraints.ranks(knots)
+        first = np.append(0, earliest[:-1]) + constraints.min_size
+        last = np.append(latest[1:], len(constraints.values)) - constraints.min_size
+        return ((least <= first) | (most >= last)) & self.found.movable[self.term]
+
+    def _better_under(self, constraints: KnotConstraints) -> Array | None:
+        """The found knots under other constraints, if they fit clearly better."""
+        problem = self.found.problem.only(self.term, self.found.knots)
+        problem = replace(problem, terms=[replace(self._searched, constraints=constraints)])
+        best = DEFAULT_SOLVER.solve(problem, self.found.counts[self.term])[-1]
+        if not self._beats(self._loss, best.loss, _GAIN_OF_A_PLACE):
+            return None
+        return best.knots[self._searched.movable(best.knots)]
+
+    def _on_limit(self, which: Array, limit: str) -> str:
+        return (
+            f"The knot at {self._name(which)} lies on {limit}, and the fit is clearly better "
+            "beyond it. Look at plot_profile(), and check for an outlier or a jump there."
+        )
+
+    def _against_min_size(self) -> str | None:
+        constraints = self._searched.constraints
+        loosest = replace(constraints, min_size=relaxed(self._searched).constraints.min_size)
+        if not self._cramped.any() or self._better_under(loosest) is None:
+            return None
+        return self._on_limit(self._cramped, f"the limit that min_size={constraints.min_size} sets")
+
+    def _against_bounds(self) -> str | None:
+        constraints = self._searched.constraints
+        low, high = constraints.bounds
+        if constraints.candidates is not None:
+            low, high = constraints.usable_candidates[[0, -1]]
+        at_end = np.isin(self.found.knots[self.term], [low, high]) & ~self._cramped
+        at_end &= self.found.movable[self.term]
+        if not at_end.any():
+            return None
+        anywhere = constraints.values if self._searched.basis.jump else None
+        better = self._better_under(
+            replace(constraints, bounds=(-np.inf, np.inf), candidates=anywhere)
+        )
+        if better is None or ((low <= better) & (better <= high)).all():
+            return None
+        return self._on_limit(at_end, "the edge of its bounds or candidates")
+
+    def _one_row(self) -> str | None:
+        if not self._cramped.any() or self._loss <= self._rounding:
+            return None
+        problem = self.found.problem.only(self.term, self.found.knots)
+        counts = Counts(problem, self.solutions[-2:], self.uncertainty.fit.adapter.dependence)
+        if not counts.rests_on_one_row(1):
+            return None
+        return (
+            f"The knot at {self._name(self._cramped)} owes its place to a single row; "
+            "check that row for an outlier."
+        )
+
+    def _confounded(self) -> str | None:
+        """Beside a step of the model's own, a knot fits the same anywhere in its gap."""
+        found = self.found
+        has_covariates = len(found.problem.fixed) > 1 - found.problem.objective.absorbs_constant
+        if self._searched.basis.jump or not (has_covariates or len(found.knots) > 1):
+            return None
+        confounded = found.movable[self.term].copy()
+        confounded[confounded] = ~found.has_step[found.among_found(self.term)]
+        confounded &= ~self._cramped
+        if not confounded.any():
+            return None
+        return (
+            f"The knot at {self._name(confounded)} is confounded with a step that the model "
+            "already has there, so it has no standard error, and that step's coefficient depends "
+            "on its place. If the line changes with the step, give the knot, with jump=True in "
+            "place of the step."
+        )
+
+    def _autocorrelated(self) -> str | None:
+        adapter = self.uncertainty.fit.adapter
+        objective = self.found.problem.objective
+        is_declared = adapter.dependence.lags or adapter.dependence.clusters
+        if is_declared or not objective.has_exact_curvature or self._loss <= self._rounding:
+            return None
+        if adapter.sums_squares:  # the host has all that is needed, which saves a fit
+            columns, y = adapter.whitened
+            residual = y - self.found.params @ columns
+        else:
+            residual = objective.whitened_residual(self.found.fit)
+        for name, series in [(self.line.name, self._along_x(residual)), ("the rows", residual)]:
+            centred = series - series.mean()
+            rho = centred[1:] @ centred[:-1] / (centred @ centred or 1)
+            if rho > max(_CLEAR_AUTOCORRELATION / np.sqrt(len(series)), _LEAST_AUTOCORRELATION):
+                remedy = {"cov_type": "HAC", "cov_kwds": {"maxlags": usual_lags(len(series)) + 1}}
+                return (
+                    f"The residuals are autocorrelated along {name} ({rho:.2f} at lag 1), so "
+                    "intervals are too short and false knots likely. For a time series, sort by "
+                    f"time and pass fit_kwargs={remedy}; otherwise the model may lack a knot."
+                )
+        return None
+
+    def _along_x(self, residual: Array) -> Array:
+        """The residuals in order of x. Tied rows have no order, so they are pooled."""
+        searched = self._searched
+        ordered = residual[searched.order]
+        if len(searched.constraints.values) == len(ordered):
+            return ordered
+        ties = np.searchsorted(searched.constraints.values, searched.x[searched.order])
+        return np.bincount(ties, ordered) / np.sqrt(np.bincount(ties))

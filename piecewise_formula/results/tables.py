@@ -1,169 +1,223 @@
 """The tables of one line. Each is some contrasts, read and laid out a row per group and item."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Array
-from ..host.formula import log_base
-from ..host.lines import Contrasts, Line
-from ..inference.estimate import Readings
+from ..formulas.code import log_base
+from ..inference.contrasts import Contrasts
+from ..inference.method import ContrastResult, IntervalMethod, KnotResult, Wald
 from ..messages import check_alpha, warn
-from .known import Known
-from .searched import Searched
+from ..terms.columns import Values
+from .groups import Given, Groups
+from .lines import Line
+from .quantities import Quantities
+from .uncertainty import Uncertainty
 
-_RATIOS_OF = {"logit": "odds", "hazard": "hazards", "cloglog": "hazards"}
+# The scales whose exponential is a ratio, and what it is a ratio of, if not of means.
+_RATIOS_OF = {"log": None, "logit": "odds", "hazard": "hazards", "cloglog": "hazards"}
+_MOST_GROUPS_NAMED = 5
+
+_Columns = dict[str, object]
 
 
-def _named(name: str, readings: Readings, parts: tuple[str, ...] = Readings._fields) -> dict[str, Array]:
-    return {name if part == "value" else f"{name}_{part}": getattr(readings, part) for part in parts}
-
-
-def _flat(contrasts: Array) -> Array:
-    return contrasts.reshape(-1, contrasts.shape[-1])
+def _named(
+    name: str, result: ContrastResult, parts: tuple[str, ...] = ContrastResult._fields
+) -> _Columns:
+    return {name if part == "value" else f"{name}_{part}": getattr(result, part) for part in parts}
 
 
 @dataclass(frozen=True, eq=False)
 class Tables:
-    inference: Known
+    """A line at the level `alpha`, in the groups that are `given`, by the method `asked` for."""
+
+    uncertainty: Uncertainty
     line: Line
     alpha: float = 0.05
-    given: Mapping[str, Any] | None = None
-    method: str | None = None
+    given: Given = None
+    asked: str | None = None
 
     def __post_init__(self) -> None:
         check_alpha(self.alpha)
 
     @cached_property
-    def contrasts(self) -> Contrasts:
-        return self.inference.contrasts(self.line, self.given)
+    def groups(self) -> Groups:
+        return Groups.of(self.line, self.given)
+
+    @cached_property
+    def quantities(self) -> Quantities:
+        return Quantities(self.line, self.groups, self.uncertainty.searched)
+
+    @cached_property
+    def method(self) -> IntervalMethod:
+        return self.uncertainty.method(self.asked)
 
     def _each(self, values: Array) -> Array:
-        return np.tile(values, len(self.contrasts.cells))
+        return np.tile(values, len(self.groups))
 
-    def _places(self, values: Array) -> Any:
+    def _places(self, values: Array) -> Values:
         return self.line.axis.labels(self._each(values))
 
-    def _frame(self, columns: dict[str, Any], per_unit: bool = True) -> pd.DataFrame:
-        n_each = len(next(iter(columns.values()))) // len(self.contrasts.cells)
+    def _frame(self, columns: _Columns, n_items: int, per_unit: bool = True) -> pd.DataFrame:
+        """The columns, after those that name the groups."""
         if per_unit and self.line.axis.per:
             columns["unit"] = self.line.axis.per
-        labels = {
-            f"{name}_" if name in columns or name == "term" else name: pd.Series(values).repeat(n_each).array
-            for name, values in self.contrasts.labels.items()
-        }
+        labels = {}
+        for name, values in self.groups.labels.items():
+            taken = name in columns or name == "term"
+            labels[f"{name}_" if taken else name] = pd.Series(values).repeat(n_items).array
         return pd.DataFrame(labels | columns)
 
-    def _slopes(self, contrasts: Array) -> Readings:
-        readings = self.inference.read_slopes(self.line, _flat(contrasts), self.alpha, self.method)
-        unknown = np.isnan(readings.value).reshape(contrasts.shape[:2]).any(axis=1)
-        if unknown.any():
-            groups = "; ".join(np.array(self.contrasts.names)[unknown][:5])
+    def _read(self, contrasts: Contrasts, what: str) -> ContrastResult:
+        """The contrasts' results, with a word on any that are missing."""
+        result = self.method.contrasts(contrasts, self.alpha)
+        if np.isnan(result.value).any():
             warn(
-                f"The data do not determine every slope in {self.line.name}{groups and f' for {groups}'}, so some are "
-                "NaN. Each segment needs enough distinct values, in each group; move or remove a knot."
+                f"The data do not determine every {what} in {self._naming(result.value)}, so some "
+                "are NaN. Each segment needs enough distinct values, in each group; move or remove "
+                "a knot."
             )
-        return readings
+        elif np.isnan(result.se).any() and np.isfinite(self.method.estimate.cov).all():
+            warn(
+                f"The robust variance of some {what} in {self._naming(result.se)} is zero or "
+                "negative, so its error is NaN. A segment needs residuals of its own, and two-way "
+                "clusters need many in each way; use fewer knots, or another cov_type."
+            )
+        return result
+
+    def _naming(self, values: Array) -> str:
+        """The line, and the groups in which some of these values are NaN."""
+        missing = np.isnan(values).reshape(len(self.groups), -1).any(axis=1)
+        groups = "; ".join(np.array(self.groups.names)[missing][:_MOST_GROUPS_NAMED])
+        return f"{self.line.name} for {groups}" if groups else self.line.name
+
+    def _segment_columns(self) -> _Columns:
+        edges = self.line.edges
+        return {
+            "segment": self._each(np.arange(self.line.n_segments)),
+            "start": self._places(edges[:-1]),
+            "end": self._places(edges[1:]),
+        }
 
     def segments(self) -> pd.DataFrame:
-        line, contrasts = self.line, self.contrasts
-        slopes = self._slopes(contrasts.slopes)
-        # Beside a flat segment, the slope is itself the change at a knot.
-        flat, found = np.count_nonzero(contrasts.slopes, axis=-1) == 0, self.inference.found(line)
-        invalid = np.pad(flat[:, :-1] & found, [(0, 0), (1, 0)]) | np.pad(flat[:, 1:] & found, [(0, 0), (0, 1)])
-        slopes.pvalue[invalid.ravel()] = np.nan
-        intercepts = self.inference.estimate.read(_flat(contrasts.intercepts), self.alpha)
-        return self._frame(
-            {
-                "segment": self._each(np.arange(len(line.edges) - 1)),
-                "start": self._places(line.edges[:-1]),
-                "end": self._places(line.edges[1:]),
-                "nobs": line.counts[contrasts.cells].ravel(),
-                **_named("slope", slopes),
-                **_named("intercept", intercepts, ("value", "se")),
-            }
-        )
+        slopes = self._read(self.quantities.slopes(), "slope")
+        # Beside a flat segment, the slope is itself the change at a found knot.
+        flat = np.count_nonzero(self.quantities.slope_rows, axis=-1) == 0
+        found = self.uncertainty.found(self.line)
+        spoilt = np.zeros_like(flat)
+        spoilt[:, 1:] |= flat[:, :-1] & found
+        spoilt[:, :-1] |= flat[:, 1:] & found
+        slopes.pvalue[spoilt.ravel()] = np.nan
+
+        # Intercepts have no interval, so the covariance is enough.
+        by_covariance = Wald(self.method.estimate, self.uncertainty.wald.found)
+        intercepts = by_covariance.contrasts(self.quantities.intercepts(), self.alpha)
+        columns = self._segment_columns()
+        columns["nobs"] = self.line.counts[self.groups.cells].ravel()
+        columns |= _named("slope", slopes) | _named("intercept", intercepts, ("value", "se"))
+        return self._frame(columns, self.line.n_segments)
+
+    def knots(self) -> KnotResult:
+        """The errors and intervals of all the line's knots, with NaN for the given ones."""
+        found = self.uncertainty.found(self.line)
+        parts = np.full((len(KnotResult._fields), len(found)), np.nan)
+        term = self.uncertainty.term_of(self.line)
+        if term is not None and found.any():
+            parts[:, found] = self.method.knots(term, self.alpha)
+        return KnotResult(*parts)
 
     def knot_table(self) -> pd.DataFrame:
-        line, inference = self.line, self.inference
-        columns = {"knot": self._places(line.basis.knots)}
-        found = inference.found(line)
-        if isinstance(inference, Searched) and inference.placed_in(line):
-            se, lower, upper = inference.read_knots(line, self.alpha, self.method)
-            columns["knot_se"] = self._each(se / line.basis.scale)
-            columns |= {"knot_lower": self._places(lower), "knot_upper": self._places(upper)}
-        parts = {"slope_change": self._slopes(np.diff(self.contrasts.slopes, axis=1))}
+        line = self.line
+        columns: _Columns = {"knot": self._places(line.basis.knots)}
+        if self.uncertainty.term_of(line) is not None:
+            knots = self.knots()
+            columns["knot_se"] = self._each(knots.se / line.basis.scale)
+            columns["knot_lower"] = self._places(knots.lower)
+            columns["knot_upper"] = self._places(knots.upper)
+        results = {"slope_change": self._read(self.quantities.changes(), "slope")}
         if line.basis.jump:
-            parts["jump"] = inference.estimate.read(_flat(line.jumps(self.contrasts)), self.alpha)
-        for name, readings in parts.items():
-            readings.pvalue[self._each(found)] = np.nan  # the search made the knot look its best
-            columns |= _named(name, readings)
-        return self._frame(columns)
+            results["jump"] = self._read(self.quantities.jumps(), "jump")
+        for name, result in results.items():
+            # The search has made a found knot look its best.
+            result.pvalue[self._each(self.uncertainty.found(line))] = np.nan
+            columns |= _named(name, result)
+        return self._frame(columns, len(line.basis.knots))
 
-    def _numbers(self, x: Any, name: str) -> Array:
+    def _numbers(self, x: object, name: str) -> Array:
         numbers = self.line.axis.numbers(x, name)
         if not np.isfinite(numbers).all():
             raise ValueError(f"{name}={x!r} holds a missing or infinite value; remove it.")
         return numbers
 
-    def effect(self, x: Any, exp: bool) -> pd.DataFrame:
-        line, x = self.line, self._numbers(x, "x")
-        now = line.basis.segment_of(x)
-        before = (now - 1).clip(min=0)
-        readings = self.inference.estimate.read(_flat(line.gap(self.contrasts, x, now, before)), self.alpha)
-        readings.pvalue[self._each(np.append(False, self.inference.found(line))[now])] = np.nan
-        extra: dict[str, str] = {}
+    def effect(self, x: object, exp: bool) -> pd.DataFrame:
+        line = self.line
+        places = self._numbers(x, "x")
+        result = self.method.contrasts(self.quantities.effects(places), self.alpha)
+        found = self.uncertainty.found(line)
+        if found.any():  # an effect is that of the knot before it, or else of the first
+            knots = np.maximum(line.basis.segment_of(places) - 1, 0)
+            result.pvalue[self._each(found[knots])] = np.nan
+        ratio_of: _Columns = {}
         if exp:
-            rate, extra = self._log_scale(np.e, "exp=True")
-            value, lower, upper = np.exp(rate * np.array([readings.value, readings.lower, readings.upper]))
-            readings = Readings(value, value * rate * readings.se, readings.pvalue, lower, upper)
+            rate, ratio_of = self._log_scale(np.e, "exp=True")
+            with np.errstate(over="ignore"):
+                value, lower, upper = np.exp(
+                    rate * np.array([result.value, result.lower, result.upper])
+                )
+            result = ContrastResult(value, value * rate * result.se, result.pvalue, lower, upper)
         name = "x" if line.name.startswith("effect") else line.name
-        return self._frame({name: self._places(x), **_named("effect", readings), **extra}, per_unit=False)
+        columns = {name: self._places(places)} | _named("effect", result) | ratio_of
+        return self._frame(columns, len(places), per_unit=False)
 
-    def _log_scale(self, base: float | None, asker: str) -> tuple[float, dict[str, str]]:
-        """What turns the linear predictor into a natural log, and a column that says of what, if not a mean."""
+    def _log_scale(self, base: float | None, asker: str) -> tuple[float, _Columns]:
+        """What turns the predictor into a natural log, and a column that says of what."""
         fit = self.line.fit
-        if fit.scale_name == "log" or fit.scale_name in _RATIOS_OF:
-            return 1.0, {"ratio_of": _RATIOS_OF[fit.scale_name]} if fit.scale_name != "log" else {}
-        base = log_base(fit.response) or base
-        if fit.scale_name != "identity" or base is None:
+        scale = fit.adapter.scale_name
+        if scale in _RATIOS_OF:
+            return 1.0, {"ratio_of": _RATIOS_OF[scale]} if _RATIOS_OF[scale] else {}
+        base = log_base(fit.response_name) or base
+        if scale != "identity" or base is None:
             raise ValueError(
-                f"{asker} needs a log scale, but {fit.response} is on the {fit.scale_name} scale. Use a log link, or "
-                "write np.log(y) in the formula; for a column logged beforehand, pass base=np.e or base=10."
+                f"{asker} needs a log scale, but {fit.response_name} is on the {scale} scale. Use "
+                "a log link, or write np.log(y) in the formula; for a column logged beforehand, "
+                "pass base=np.e or base=10."
             )
         return float(np.log(base)), {}
 
-    def _percent(self, read: Any, base: float | None, asker: str) -> dict[str, Any]:
+    def _percent(self, slopes: Contrasts, base: float | None, asker: str) -> _Columns:
         if base is not None and not (isinstance(base, int | float) and 1 < base < np.inf):
             raise ValueError(f"base={base!r} must be the base of the logarithm, like np.e or 10.")
-        rate, extra = self._log_scale(base, asker)
+        rate, ratio_of = self._log_scale(base, asker)
+        fit = self.line.fit
+        own_base = np.e if fit.adapter.scale_name in _RATIOS_OF else log_base(fit.response_name)
+        if base is not None and own_base is not None and not np.isclose(base, own_base):
+            raise ValueError(f"base={base!r} is not this model's own, {own_base:g}; leave it out.")
         if self.line.axis.is_time and not self.line.axis.unit:
-            raise ValueError(f"{asker} needs to know per what; give the term a unit, like unit='year'.")
-        columns = _named("percent_change", read(), ("value", "lower", "upper"))
-        return {name: 100 * np.expm1(rate * values) for name, values in columns.items()} | extra
+            raise ValueError(
+                f"{asker} needs to know per what; give the term a unit, like unit='year'."
+            )
+        result = self._read(slopes, "slope")
+        with np.errstate(over="ignore"):
+            percent = ContrastResult(*(100 * np.expm1(rate * part) for part in result))
+        return _named("percent_change", percent, ("value", "lower", "upper")) | ratio_of
 
     def percent_change(self, base: float | None) -> pd.DataFrame:
-        edges = self.line.edges
-        columns = {"segment": self._each(np.arange(len(edges) - 1))}
-        columns |= {"start": self._places(edges[:-1]), "end": self._places(edges[1:])}
-        return self._frame(columns | self._percent(lambda: self._slopes(self.contrasts.slopes), base, "percent_change"))
+        percent = self._percent(self.quantities.slopes(), base, "percent_change")
+        return self._frame(self._segment_columns() | percent, self.line.n_segments)
 
-    def average_percent_change(self, start: Any, end: Any, base: float | None) -> pd.DataFrame:
-        line, contrasts = self.line, self.contrasts
-        low = line.edges[0] if start is None else self._numbers(start, "start")[0]
-        high = line.edges[-1] if end is None else self._numbers(end, "end")[0]
-        if not line.edges[0] <= low < high <= line.edges[-1]:
-            limits = " to ".join(line.axis.text(line.edges[[0, -1]]))
-            raise ValueError(f"start={start!r} and end={end!r} must be in order and within the data, {limits}.")
-        mean = np.diff(line.edges.clip(low, high)) / (high - low) @ contrasts.slopes
-        # The weights move with any estimated knots, whose parameters show in the intercepts.
-        first, last = line.basis.segment_of(np.array([np.nextafter(low, high), np.nextafter(high, low)]))
-        knots = slice(len(line.fit.params), None)
-        shift = contrasts.intercepts[:, last, knots] - contrasts.intercepts[:, first, knots]
-        mean[:, knots] = shift / (line.along(np.array(high)) - line.along(np.array(low)))
-        columns = self._percent(lambda: self.inference.estimate.read(mean, self.alpha), base, "average_percent_change")
-        return self._frame(columns, per_unit=False)
+    def average_percent_change(
+        self, start: object, end: object, base: float | None
+    ) -> pd.DataFrame:
+        first, last = self.line.edges[[0, -1]]
+        low = first if start is None else self._numbers(start, "start")[0]
+        high = last if end is None else self._numbers(end, "end")[0]
+        if not first <= low < high <= last:
+            limits = " to ".join(self.line.axis.text(np.array([first, last])))
+            raise ValueError(
+                f"start={start!r} and end={end!r} must be in order and within the data, {limits}."
+            )
+        slope = self.quantities.mean_slope(low, high)
+        return self._frame(self._percent(slope, base, "average_percent_change"), 1, per_unit=False)

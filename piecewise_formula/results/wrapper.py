@@ -1,40 +1,47 @@
 """PiecewiseResults: the public face of a fit."""
 
-import pickle
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from ..host import pickling
-from ..host.build import written_formula
-from ..host.fit import HostFit
-from ..host.formula import read_code
-from ..host.lines import Line
-from ..host.models import repeats
-from ..host.reading import find_lines
-from ..inference.bootstrap import collect
+from ..formulas import pickling
+from ..formulas.design import written_formula
 from ..inference.estimate import TestResult
 from ..messages import check_alpha, check_count
+from ..models.fitted import FittedModel
 from ..report.plots import draw_fits, draw_profiles
 from ..report.summary import Summary
-from .curves import fit_panel, profile_panels
+from ..terms.columns import Values
+from . import hypotheses, prediction, resamples
+from .curves import FitPlot, profile_panels
 from .doubts import warn_of_repeated_x
-from .known import Known
-from .searched import Search, Searched
+from .equations import Equations, equations
+from .groups import Given
+from .lines import Line
+from .reading import find_lines
+from .summary import summarize
 from .tables import Tables
-from .wording import Equations, equations, summarize
+from .uncertainty import Search, Uncertainty
 
-Given = Mapping[str, Any] | None
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from statsmodels.base.model import Results
+
+    from ..formulas.private import PredictionResultsBase
+
+# A hundred times what percentiles need.
 MAX_RESAMPLES = 100_000
 
 
 class PiecewiseResults:
     """The segments of a fitted statsmodels formula model that has a `hinge` or `segment` term.
 
-    It changes nothing in the fit. Errors, intervals and p-values follow the fit's own covariance and
-    its choice of t or z; for GLMs they are on the link scale. With several piecewise terms,
+    It changes nothing in the fit. Errors, intervals and p-values follow the fit's own covariance
+    and its choice of t or z; for GLMs they are on the link scale. With several piecewise terms,
     ``res["x"]`` is the view of one, and the tables stack them under a ``term`` column.
 
     Parameters
@@ -55,40 +62,44 @@ class PiecewiseResults:
     [1.0, -0.2]
     """
 
-    def __init__(self, fit: Any) -> None:
-        host = HostFit.of(fit)
-        self._lines = find_lines(host)
-        self._inference = Known(host, self._lines)
+    def __init__(self, fit: "Results") -> None:
+        self._read(FittedModel.of(fit), None)
+
+    def _read(self, fit: FittedModel, search: Search | None) -> None:
+        self._lines = find_lines(fit)
+        self._uncertainty = Uncertainty(fit, self._lines, search)
         for line in self._lines:
-            warn_of_repeated_x(host, line)
+            warn_of_repeated_x(line)
 
     @classmethod
-    def _after_search(cls, fit: Any, search: Search) -> tuple["PiecewiseResults", Searched]:
-        results = cls(fit)
-        results._inference = searched = Searched(results._inference.fit, results._lines, search)
-        return results, searched
+    def _after_search(cls, fit: FittedModel, search: Search) -> "PiecewiseResults":
+        results = object.__new__(cls)
+        results._read(fit, search)
+        return results
 
-    def _with(self, **changes: Any) -> "PiecewiseResults":
+    def _with(self, lines: list[Line], uncertainty: Uncertainty) -> "PiecewiseResults":
         other = object.__new__(type(self))
-        vars(other).update(vars(self), **changes)
+        other._lines = lines
+        other._uncertainty = uncertainty
         return other
 
+    @property
+    def _fit(self) -> FittedModel:
+        return self._uncertainty.fit
+
     def __getitem__(self, name: str) -> "PiecewiseResults":
-        lines = [line for line in self._lines if line.name == name]
-        lines = lines or [
-            line for line in self._lines if name in read_code(next(iter(line.terms)).code.argument).variables
-        ]
-        if len(lines) != 1:
-            raise KeyError(
-                f"{name!r} does not name one piecewise term; use one of {[line.name for line in self._lines]}."
-            )
-        return self._with(_lines=lines)
+        named = [line for line in self._lines if line.name == name]
+        using = [line for line in self._lines if name in next(iter(line.terms)).subject.variables]
+        if len(named or using) != 1:
+            names = [line.name for line in self._lines]
+            raise KeyError(f"{name!r} does not name one piecewise term; use one of {names}.")
+        return self._with(named or using, self._uncertainty)
 
-    def __getstate__(self) -> bytes:
-        return pickling.dumps(vars(self), self.results.model)
+    def __getstate__(self) -> pickling.Stamped:
+        return pickling.dumps(vars(self), self._fit.frame.columns)
 
-    def __setstate__(self, state: bytes) -> None:
-        vars(self).update(pickle.loads(state))
+    def __setstate__(self, state: pickling.Stamped) -> None:
+        vars(self).update(pickling.loads(state))
 
     def __repr__(self) -> str:
         return f"<PiecewiseResults: {self.formula}>"
@@ -97,7 +108,7 @@ class PiecewiseResults:
         return self.summary().as_html()
 
     @property
-    def results(self) -> Any:
+    def results(self) -> "Results":
         """The statsmodels fit. After a search, it treats the knots as known.
 
         Examples
@@ -105,10 +116,10 @@ class PiecewiseResults:
         >>> res.results.nobs
         100.0
         """
-        return self._inference.fit.results
+        return self._fit.original
 
     @property
-    def knots(self) -> Any:
+    def knots(self) -> Values | dict[str, Values]:
         """The sorted knots: an array, or an index of times. With several terms, a dict by variable.
 
         Examples
@@ -121,15 +132,18 @@ class PiecewiseResults:
 
     @property
     def formula(self) -> str:
-        """The formula with its knots written out. It refits the same model, and is its lasting form.
+        """The formula with its knots written out, which is the model's lasting form.
+
+        With the same data and arguments it gives the same fit. After `smooth`, those arguments
+        include the penalty: ``smooth(res.formula, data, penalty, strength=res.strength)``.
 
         Examples
         --------
         >>> PiecewiseResults(smf.ols("y ~ hinge(x, n_knots=2)", df).fit()).formula
         'y ~ hinge(x, [34, 67])'
         """
-        terms = {factor: term for line in self._inference.lines for factor, term in line.terms.items()}
-        return written_formula(self.results.model.formula, terms)
+        terms = {f: term for line in self._uncertainty.lines for f, term in line.terms.items()}
+        return written_formula(self._fit.formula, terms)
 
     @property
     def df_resid(self) -> float:
@@ -140,7 +154,7 @@ class PiecewiseResults:
         >>> res.df_resid, find_knots("y ~ hinge(x, find=1)", df).df_resid
         (97.0, 96.0)
         """
-        return self._inference.fit.figure("df_resid") - self._inference.n_found
+        return self._fit.statistic("df_resid") - self._uncertainty.n_found
 
     @property
     def aic(self) -> float:
@@ -151,7 +165,7 @@ class PiecewiseResults:
         >>> res.aic == float(res.results.aic)
         True
         """
-        return self._inference.fit.figure("aic") + 2 * self._inference.n_found
+        return self._fit.statistic("aic") + 2 * self._uncertainty.n_found
 
     @property
     def bic(self) -> float:
@@ -162,11 +176,11 @@ class PiecewiseResults:
         >>> res.bic > res.aic
         True
         """
-        fit = self._inference.fit
-        return fit.figure("bic") + float(np.log(len(fit.exog) + repeats(fit.model))) * self._inference.n_found
+        per_knot = float(np.log(self._fit.adapter.n_obs))
+        return self._fit.statistic("bic") + per_knot * self._uncertainty.n_found
 
     @property
-    def strength(self) -> Any:
+    def strength(self) -> float | dict[str, float] | None:
         """The strength of the penalty after `smooth`, or else None.
 
         Examples
@@ -174,41 +188,56 @@ class PiecewiseResults:
         >>> smooth("y ~ hinge(x, n_knots=20)", df).strength > 0
         True
         """
-        return getattr(self.results, "strength", None)
+        return getattr(self._fit.results, "strength", None)
 
     @property
     def selection(self) -> pd.DataFrame | None:
         """After a search, the evidence for each number of knots; or else None.
 
-        ``loss`` is the residual sum of squares, deviance or other objective. ``criterion`` is BIC less
-        its lowest value, with three parameters per knot and allowing for overdispersion and dependence.
+        ``loss`` is the residual sum of squares, deviance or other objective. ``criterion`` is BIC
+        less its lowest value, with three parameters per knot, and allowing for overdispersion and
+        dependence. It is NaN for a count that would win only because of one row.
 
         Examples
         --------
         >>> int(find_knots("y ~ hinge(x, find='auto')", df).selection.criterion.idxmin())
         1
         """
-        searched, frames = self._inference, {}
+        frames = {}
         for line in self._lines:
-            if isinstance(searched, Searched) and (one := searched.placed_in(line)):
-                sets, losses, criteria = searched.selection(one)
-                knots = [line.axis.labels(knots).tolist() for knots in sets]
-                index = pd.Index([len(knots) for knots in sets], name="n_knots")
-                frames[line.name] = pd.DataFrame({"loss": losses, "criterion": criteria, "knots": knots}, index)
-        return pd.concat(frames, names=["term"]) if len(frames) > 1 else next(iter(frames.values()), None)
+            if (term := self._uncertainty.term_of(line)) is not None:
+                sets, losses, criteria = self._uncertainty.selection(term)
+                knots = [line.axis.labels(one).tolist() for one in sets]
+                columns = {"loss": losses, "criterion": criteria, "knots": knots}
+                frames[line.name] = pd.DataFrame(columns, pd.Index(map(len, sets), name="n_knots"))
+        if len(frames) > 1:
+            return pd.concat(frames, names=["term"])
+        return next(iter(frames.values()), None)
 
-    def _stack(self, table: Callable[[Tables], pd.DataFrame], *options: Any) -> pd.DataFrame:
-        frames = {line.name: table(Tables(self._inference, line, *options)) for line in self._lines}
+    def _stack(
+        self,
+        table: Callable[[Tables], pd.DataFrame],
+        alpha: float,
+        given: Given,
+        method: str | None = None,
+    ) -> pd.DataFrame:
+        frames = {
+            line.name: table(Tables(self._uncertainty, line, alpha, given, method))
+            for line in self._lines
+        }
         if len(frames) == 1:
             return frames.popitem()[1]
         return pd.concat(frames, names=["term"]).reset_index("term").reset_index(drop=True)
 
     def _only_line(self, asker: str) -> Line:
         if len(self._lines) > 1:
-            raise ValueError(f"{asker} is for one term; choose it first, as in res[{self._lines[0].name!r}].{asker}.")
+            example = f"res[{self._lines[0].name!r}].{asker}"
+            raise ValueError(f"{asker} is for one term; choose it first, as in {example}.")
         return self._lines[0]
 
-    def segments(self, alpha: float = 0.05, given: Given = None, method: str | None = None) -> pd.DataFrame:
+    def segments(
+        self, alpha: float = 0.05, given: Given = None, method: str | None = None
+    ) -> pd.DataFrame:
         """The slope and the intercept of each segment.
 
         Parameters
@@ -216,16 +245,19 @@ class PiecewiseResults:
         alpha : float
             0.05 gives 95% intervals.
         given : dict, optional
-            Values, or lists of values, for other variables. By default, factors that interact with the
-            term get rows for each level, other factors are at their first level, and numbers at 0.
+            Values, or lists of values, for other variables. By default, factors that interact with
+            the term get rows for each level, other factors are at their first level, and numbers
+            are at 0.
         method : {"profile", "wald"}, optional
-            After a search, the default is a profile interval, or Wald with a robust covariance.
+            After a search, the default is "profile". "wald" takes the fit's covariance as it is, as
+            R's segmented does, and its intervals are too short.
 
         Returns
         -------
         DataFrame
             ``segment, start, end, nobs, slope, slope_se, slope_pvalue, slope_lower, slope_upper,
-            intercept, intercept_se``, and ``unit`` for dates. The intercept is read at the term's origin.
+            intercept, intercept_se``, and ``unit`` for dates. The intercept is read at the term's
+            origin. An end segment's slope has no bound if its knot could lie at the data's edge.
 
         Examples
         --------
@@ -236,7 +268,9 @@ class PiecewiseResults:
         """
         return self._stack(Tables.segments, alpha, given, method)
 
-    def knot_table(self, alpha: float = 0.05, given: Given = None, method: str | None = None) -> pd.DataFrame:
+    def knot_table(
+        self, alpha: float = 0.05, given: Given = None, method: str | None = None
+    ) -> pd.DataFrame:
         """What happens at each knot.
 
         Parameters
@@ -248,8 +282,8 @@ class PiecewiseResults:
         -------
         DataFrame
             ``knot``; ``slope_change`` and any ``jump``, each with ``_se, _pvalue, _lower, _upper``.
-            Estimated knots have ``knot_se, knot_lower, knot_upper`` and no p-values. An estimated jump
-            has no ``knot_se``, and its interval is the gap between two x values.
+            Estimated knots have ``knot_se, knot_lower, knot_upper`` and no p-values. An estimated
+            jump has no ``knot_se``, and so no Wald interval.
 
         Examples
         --------
@@ -267,17 +301,21 @@ class PiecewiseResults:
         y = ... + ... * x  for 1 <= x < 30
         y = ... - ... * x  for 30 <= x <= 100
         """
-        return Equations(text for line in self._lines for text in equations(Tables(self._inference, line, given=given)))
+        tables = [Tables(self._uncertainty, line, given=given) for line in self._lines]
+        return Equations(text for one in tables for text in equations(one))
 
-    def effect(self, x: Any, alpha: float = 0.05, exp: bool = False, given: Given = None) -> pd.DataFrame:
-        """The fit minus the previous segment's line extended: the effect in an interrupted time series.
+    def effect(
+        self, x: ArrayLike, alpha: float = 0.05, exp: bool = False, given: Given = None
+    ) -> pd.DataFrame:
+        """The fit less the previous segment's line extended, as in an interrupted time series.
 
         Parameters
         ----------
         x : scalar or sequence
             Where to measure it. In the first segment it is 0.
         exp : bool
-            Give ratios, for a model on a log scale. A ``ratio_of`` column says if they are of odds or hazards.
+            Give ratios, for a model on a log scale. A ``ratio_of`` column says if they are of odds
+            or hazards.
         alpha, given
             As in `segments`.
 
@@ -291,13 +329,16 @@ class PiecewiseResults:
         >>> res.effect([30, 38]).effect.round().tolist()
         [0.0, -10.0]
         """
-        return Tables(self._inference, self._only_line("effect(...)"), alpha, given).effect(x, exp)
+        line = self._only_line("effect(...)")
+        return Tables(self._uncertainty, line, alpha, given).effect(x, exp)
 
-    def percent_change(self, alpha: float = 0.05, base: float | None = None, given: Given = None) -> pd.DataFrame:
+    def percent_change(
+        self, alpha: float = 0.05, base: float | None = None, given: Given = None
+    ) -> pd.DataFrame:
         """Each segment's percent change per unit of x, ``100 * (exp(slope) - 1)``.
 
-        It needs a log link or a response written as a log, and for dates a `unit`. For logit and Cox
-        models, a ``ratio_of`` column says that the change is in the odds or the hazards.
+        It needs a log link or a response written as a log, and for dates a `unit`. For logit
+        and Cox models, a ``ratio_of`` column says that the change is in the odds or the hazards.
 
         Parameters
         ----------
@@ -315,9 +356,14 @@ class PiecewiseResults:
         return self._stack(lambda tables: tables.percent_change(base), alpha, given)
 
     def average_percent_change(
-        self, start: Any = None, end: Any = None, alpha: float = 0.05, base: float | None = None, given: Given = None
-    ) -> Any:
-        """The percent change of the mean slope, with each segment weighted by its length. Jumps do not count.
+        self,
+        start: ArrayLike | None = None,
+        end: ArrayLike | None = None,
+        alpha: float = 0.05,
+        base: float | None = None,
+        given: Given = None,
+    ) -> pd.Series | pd.DataFrame:
+        """The percent change of the mean slope, with segments weighted by length, and no jumps.
 
         Parameters
         ----------
@@ -337,14 +383,15 @@ class PiecewiseResults:
         >>> round(logged.average_percent_change(start=30)["percent_change"])
         -1
         """
-        tables = Tables(self._inference, self._only_line("average_percent_change()"), alpha, given)
+        line = self._only_line("average_percent_change()")
+        tables = Tables(self._uncertainty, line, alpha, given)
         frame = tables.average_percent_change(start, end, base)
-        if tables.contrasts.labels:
+        if tables.groups.labels:
             return frame
         of = f" of {frame.pop('ratio_of').iloc[0]}" if "ratio_of" in frame else ""
         return frame.iloc[0].rename(f"average percent change{of}")
 
-    def predict(self, new: Any = None, **kwargs: Any) -> Any:
+    def predict(self, new: object = None, **kwargs: object) -> Any:
         """Predictions for new data, as in statsmodels. The end segments extend beyond the data.
 
         Examples
@@ -352,22 +399,28 @@ class PiecewiseResults:
         >>> res.predict(pd.DataFrame({"x": [30, 110]})).round().tolist()
         [40.0, 24.0]
         """
-        return self.results.predict(exog=new, **kwargs)
+        if new is not None and kwargs.get("transform", True):
+            new = prediction.as_new_data(new, self._fit)
+        return self._fit.results.predict(exog=new, **kwargs)
 
-    def get_prediction(self, new: Any = None, **kwargs: Any) -> Any:
-        """Predictions with their errors, as in statsmodels. They allow for any estimated knots.
+    def get_prediction(self, new: object = None, **kwargs: object) -> "PredictionResultsBase":
+        """Predictions with their errors, as in statsmodels. They allow for any found knots.
+
+        With no new data they are for the fitted rows, with those rows' weights and exposure.
 
         Examples
         --------
         >>> res.get_prediction(pd.DataFrame({"x": [30]})).summary_frame()["mean"].round().tolist()
         [40.0]
         """
-        return self._inference.get_prediction(new, **kwargs)
+        return prediction.get_prediction(self._uncertainty, new, kwargs)
 
-    def _unpenalised(self, asker: str) -> Known:
-        if self._inference.fit.penalised:
-            raise ValueError(f"{asker} is not valid for a penalised fit; use find_knots, or an ordinary fit.")
-        return self._inference
+    def _unpenalised(self, asker: str) -> Uncertainty:
+        if self._fit.penalised:
+            raise ValueError(
+                f"{asker} is not valid for a penalised fit; use find_knots, or an ordinary fit."
+            )
+        return self._uncertainty
 
     def test_continuity(self) -> TestResult:
         """Test that the line does not jump at any knot. It is refused at estimated knots.
@@ -377,7 +430,7 @@ class PiecewiseResults:
         >>> res.test_continuity().pvalue > 0.05
         True
         """
-        return self._unpenalised("test_continuity").test_continuity(self._lines)
+        return hypotheses.continuity(self._unpenalised("test_continuity"), self._lines)
 
     def test_linearity(self) -> TestResult:
         """Test that the slope does not change. After a search, the test allows for it.
@@ -389,13 +442,16 @@ class PiecewiseResults:
         Statistic: ..., against F(1, 97)
         p-value: ...
         """
-        return self._unpenalised("test_linearity").test_linearity(self._lines)
+        return hypotheses.linearity(self._unpenalised("test_linearity"), self._lines)
 
-    def bootstrap(self, n_resamples: int = 999, rng: Any = None) -> "PiecewiseResults":
-        """The same fit, with errors and intervals from resampling. Estimated knots are searched for each time.
+    def bootstrap(
+        self, n_resamples: int = 999, rng: int | np.random.Generator | None = None
+    ) -> "PiecewiseResults":
+        """The same fit, with errors and intervals from resampling, and from repeating any search.
 
-        Least squares keeps x and the weights, and flips the signs of residuals. Other models resample rows.
-        Both keep the fit's clusters together, or blocks of rows if its covariance is HAC.
+        Least squares keeps x and the weights, and multiplies the residuals by random numbers. Other
+        models resample rows. Both keep the fit's clusters together, or blocks of rows under HAC.
+        The percentiles are widened for small samples, and data that are too few are refused.
 
         Parameters
         ----------
@@ -410,30 +466,40 @@ class PiecewiseResults:
         [0.01, 0.0]
         """
         check_count("n_resamples", n_resamples, 2, MAX_RESAMPLES)
-        inference = self._unpenalised("bootstrap")
-        if repeats(self.results.model):
-            raise ValueError("bootstrap resamples rows, which freq_weights merges; repeat each row instead.")
-        draws = collect(inference.resampler(np.random.default_rng(rng)), n_resamples)
-        return self._with(_inference=inference.with_draws(draws))
+        uncertainty = self._unpenalised("bootstrap")
+        method = resamples.bootstrap(uncertainty, n_resamples, np.random.default_rng(rng))
+        return self._with(self._lines, uncertainty.with_bootstrap(method))
 
     def summary(self, alpha: float = 0.05) -> Summary:
-        """The fit in tables. It prints, renders in a notebook, and has ``as_text``, ``as_html`` and ``as_latex``.
+        """The fit in tables, which print, and render in a notebook.
+
+        The result has ``as_text``, ``as_html`` and ``as_latex``.
 
         Examples
         --------
         >>> "30 <= x <= 100" in res.summary().as_text()
         True
         """
-        figures = {"Residual df": self.df_resid, "R-squared": self._inference.fit.figure("rsquared")}
-        figures |= {"AIC": self.aic, "BIC": self.bic}
-        return summarize(self._inference, self._lines, alpha, figures, self.strength)
+        figures = {
+            "Residual df": self.df_resid,
+            "R-squared": self._fit.statistic("rsquared"),
+            "AIC": self.aic,
+            "BIC": self.bic,
+        }
+        return summarize(self._uncertainty, self._lines, alpha, figures, self.strength)
 
     def plot(
-        self, ax: Any = None, *, alpha: float = 0.05, given: Given = None, counterfactual: bool | None = None
-    ) -> Any:
+        self,
+        ax: "Axes | None" = None,
+        *,
+        alpha: float = 0.05,
+        given: Given = None,
+        counterfactual: bool | None = None,
+    ) -> "Figure":
         """Draw the data and the line, with its band and its knots, on the scale of the response.
 
-        With covariates or an offset, the line is at their means and the points are partial residuals.
+        With covariates or an offset, the line is at their means, and the points are partial
+        residuals.
 
         Parameters
         ----------
@@ -453,11 +519,11 @@ class PiecewiseResults:
         >>> res.plot().axes[0].get_xlabel()
         'x'
         """
-        tables = [Tables(self._inference, line, alpha, given) for line in self._lines]
-        return draw_fits([fit_panel(one, counterfactual) for one in tables], ax)
+        tables = [Tables(self._uncertainty, line, alpha, given) for line in self._lines]
+        return draw_fits([FitPlot(one, counterfactual).panel() for one in tables], ax)
 
-    def plot_profile(self, ax: Any = None, *, alpha: float = 0.05) -> Any:
-        """After a search, draw how the fit worsens as each knot moves, with the cut-off of its interval.
+    def plot_profile(self, ax: "Axes | None" = None, *, alpha: float = 0.05) -> "Figure":
+        """After a search, draw how the fit worsens as each knot moves, with its cut-off.
 
         Returns
         -------
@@ -469,7 +535,11 @@ class PiecewiseResults:
         1
         """
         check_alpha(alpha)
-        searched = self._inference
-        if not isinstance(searched, Searched) or not any(searched.found(line).any() for line in self._lines):
-            raise ValueError("plot_profile needs estimated knots; use find_knots with find=1 or more.")
-        return draw_profiles([panel for line in self._lines for panel in profile_panels(searched, line, alpha)], ax)
+        uncertainty = self._uncertainty
+        panels = [one for line in self._lines for one in profile_panels(uncertainty, line, alpha)]
+        if not panels:
+            raise ValueError(
+                "plot_profile needs estimated knots, and more rows than parameters; "
+                "use find_knots with find=1 or more."
+            )
+        return draw_profiles(panels, ax)

@@ -1,7 +1,10 @@
 """The two functions that formulas call."""
 
 import inspect
+from collections.abc import Sequence
 from typing import Any
+
+from numpy.typing import ArrayLike
 
 from ..arrays import Array
 from .options import Options
@@ -9,8 +12,8 @@ from .term import Term
 
 
 def hinge(
-    x: Any,
-    knots: Any = None,
+    x: ArrayLike,
+    knots: ArrayLike | None = None,
     *,
     n_knots: int | None = None,
     spacing: str = "even",
@@ -19,7 +22,7 @@ def hinge(
     closed: str = "left",
     linear: bool = True,
     unit: str | None = None,
-    origin: Any = None,
+    origin: ArrayLike | None = None,
     check: bool = True,
 ) -> Array:
     """A broken line in x. Its coefficients are the first slope, then each change of slope.
@@ -69,22 +72,23 @@ def hinge(
 
 
 def segment(
-    x: Any,
-    at: Any = None,
+    x: ArrayLike,
+    at: ArrayLike | None = None,
     *,
     n_knots: int | None = None,
     spacing: str = "even",
     find: int | str | None = None,
     jump: bool = False,
     closed: str = "left",
-    flat: Any = None,
+    flat: str | int | Sequence[str | int] | None = None,
     unit: str | None = None,
-    origin: Any = None,
+    origin: ArrayLike | None = None,
     check: bool = True,
 ) -> Array:
     """A broken line in x. Its coefficients are the slopes of the segments.
 
-    The columns are ``min(x, k1), clip(x, k1, k2) - k1, ..., max(x - kK, 0)``. The fit is that of `hinge`.
+    The columns are ``min(x, k1), clip(x, k1, k2) - k1, ..., max(x - kK, 0)``.
+    The fit is that of `hinge`.
 
     Parameters
     ----------
@@ -114,23 +118,24 @@ def segment(
 _SIGNATURES = {"hinge": inspect.signature(hinge), "segment": inspect.signature(segment)}
 
 
-def bind(kind: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Options]:
+def bind(kind: str, args: Sequence[object], kwargs: dict[str, object]) -> tuple[object, Options]:
     """The x and the options of a call that a formula makes."""
     try:
         bound = _SIGNATURES[kind].bind(*args, **kwargs)
     except TypeError as error:
         names = ", ".join(_SIGNATURES[kind].parameters)
-        raise TypeError(f"{kind}: {error}. It takes {names}; several knots go in one list.") from None
+        message = f"{kind}: {error}. It takes {names}; several knots go in one list."
+        raise TypeError(message) from None
     bound.apply_defaults()
     return bound.arguments["x"], Options.of(kind, bound.arguments)
 
 
-def learn_known(chunks: list[Any], options: Options) -> Term:
+def learn_known(chunks: list[object], options: Options) -> Term:
     """Learn a term outside find_knots."""
     if options.find is not None:
         raise ValueError(
-            f"find={options.find!r} asks for a search, which only find_knots(formula, data) makes; "
-            "call that, or give the knots."
+            f"find={options.find!r} asks for a search, which only find_knots(formula, data) "
+            "makes; call that, or give the knots."
         )
     return Term.learn(chunks, options)
 

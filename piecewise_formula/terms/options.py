@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from ..basis import Side
 from ..messages import check_choice, check_count
 from .axis import SECONDS_PER
 
+# Both limits are well above real use, and keep a slip of the keyboard from taking all memory.
 MAX_KNOTS = 1000
-
 MAX_FOUND = 30
 
 KNOTS_ARGUMENT = {"hinge": "knots", "segment": "at"}
+_NAMED_SEGMENTS = {"first": 0, "last": -1}
 
 
 @dataclass(frozen=True)
@@ -21,19 +23,20 @@ class Options:
     """The arguments of one call of hinge or segment, other than x."""
 
     kind: str
-    knots: Any
-    n_knots: Any
-    spacing: Any
-    find: Any
-    jump: Any
-    closed: Any
-    flat: Any
-    unit: Any
-    origin: Any
-    check: Any
+    knots: object
+    n_knots: int | None
+    spacing: str
+    find: int | str | None
+    jump: bool
+    closed: Side
+    flat: object
+    unit: str | None
+    origin: object
+    check: bool
 
     @classmethod
     def of(cls, kind: str, arguments: dict[str, Any]) -> "Options":
+        """From a call's arguments, defaults included."""
         arguments = {name: value for name, value in arguments.items() if name != "x"}
         for switch in arguments.keys() & {"jump", "linear", "check"}:
             check_choice(switch, arguments[switch], [True, False])
@@ -44,13 +47,19 @@ class Options:
     def __post_init__(self) -> None:
         name = KNOTS_ARGUMENT[self.kind]
         if self.knots is None and self.n_knots is None and self.find is None:
-            raise ValueError(f"{self.kind} needs knots: give {name}=[...], n_knots=, or find= in find_knots.")
+            raise ValueError(
+                f"{self.kind} needs knots: give {name}=[...], n_knots=, or find= in find_knots."
+            )
         if self.n_knots is not None:
             if self.knots is not None:
-                raise ValueError(f"{name}={self.knots!r} and n_knots={self.n_knots!r} conflict; give only one.")
+                raise ValueError(
+                    f"{name}={self.knots!r} and n_knots={self.n_knots!r} conflict; give only one."
+                )
             check_count("n_knots", self.n_knots, 0, MAX_KNOTS)
         elif self.spacing != "even":
-            raise ValueError(f"spacing={self.spacing!r} places knots for n_knots; give n_knots or leave it out.")
+            raise ValueError(
+                f"spacing={self.spacing!r} places knots for n_knots; give n_knots or leave it out."
+            )
         if isinstance(self.find, str):
             check_choice("find", self.find, ["auto"])
         elif self.find is not None:
@@ -59,24 +68,32 @@ class Options:
         check_choice("closed", self.closed, ["left", "right"])
         check_choice("unit", self.unit, [None, *SECONDS_PER])
 
+    @property
+    def n_to_find(self) -> int | None:
+        """The number of knots to search for, or None if the data are to choose it."""
+        return None if isinstance(self.find, str) else self.find or 0
 
-def flat_segments(options: Options, n_given: int) -> tuple[int, ...]:
-    wanted = options.flat if isinstance(options.flat, list | tuple | range | np.ndarray) else [options.flat]
-    last = None if options.find == "auto" else n_given + (options.find or 0)
-    flat = set()
-    for one in wanted:
-        if isinstance(one, str) and one in ("first", "last"):
-            flat.add(0 if one == "first" else -1)
-        elif isinstance(one, numbers.Integral) and not isinstance(one, bool) and last is not None:
-            check_count("flat", one, -last - 1, last)
-            flat.add(-1 if one in (last, -1) else int(one) % (last + 1))
-        elif one is not None:
-            remedy = "'first' or 'last'" if last is None else "'first', 'last', a segment's position, or a list"
-            raise ValueError(f"flat={options.flat!r} is not valid here; use {remedy}.")
-    if last and not options.jump:
-        level = sorted({s % (last + 1) for s in flat})
-        if len(level) > last or (options.find and (np.diff(level) == 1).any()):
-            raise ValueError(
-                f"flat={options.flat!r} leaves no change of slope at a knot; free a segment, or add jump=True."
-            )
-    return tuple(sorted(flat, key=lambda s: (s < 0, s)))
+    def flat_segments(self, n_given: int) -> tuple[int, ...]:
+        """The positions of the flat segments, with -1 for the last."""
+        last = None if self.n_to_find is None else n_given + self.n_to_find
+        listed = isinstance(self.flat, list | tuple | range | np.ndarray)
+        wanted = list(self.flat) if listed else [self.flat]  # type: ignore[call-overload]
+        flat = {self._position(one, last) for one in wanted if one is not None}
+        if last and not self.jump:
+            positions = sorted({segment % (last + 1) for segment in flat})
+            adjacent = (np.diff(positions) == 1).any()
+            if len(positions) > last or (self.find and adjacent):
+                raise ValueError(
+                    f"flat={self.flat!r} leaves no change of slope at a knot; "
+                    "free a segment, or add jump=True."
+                )
+        return tuple(sorted(flat, key=lambda segment: (segment < 0, segment)))
+
+    def _position(self, segment: object, last: int | None) -> int:
+        if isinstance(segment, str) and segment in _NAMED_SEGMENTS:
+            return _NAMED_SEGMENTS[segment]
+        if last is None or isinstance(segment, bool) or not isinstance(segment, numbers.Integral):
+            others = "" if last is None else ", a segment's position, or a list"
+            raise ValueError(f"flat={self.flat!r} is not valid here; use 'first', 'last'{others}.")
+        check_count("flat", segment, -last - 1, last)
+        return -1 if segment in (last, -1) else int(segment) % (last + 1)

@@ -2,24 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..arrays import Array, distinct
 from ..basis import Basis
-from .axis import Axis, as_column, read
-from .options import KNOTS_ARGUMENT, MAX_KNOTS, Options, flat_segments
+from .axis import Axis
+from .columns import Values, as_column, read
+from .options import KNOTS_ARGUMENT, MAX_KNOTS, Options
 
 # statsmodels' pseudo-inverse loses a dimension at a condition number near 1e15, and its iterative
 # fits lose accuracy sooner. An offset is cured by `origin`; an extreme scale is refused.
 _WORST_CONDITION = 1e8
-_SMALLEST_SPAN, _LARGEST_SIZE = 1e-12, 1e14
+_SMALLEST_SPAN = 1e-12
+_LARGEST_SIZE = 1e14
+# The origin is only moved for an x that lies this many times its own span from 0.
+_FAR_FROM_ZERO = 10
+# A sample of this many rows nearly always shows that every segment has data.
+_SAMPLE_SIZE = 20_000
+_MOST_SEGMENTS_NAMED = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """What a term has learned. `x` is its own copy of the training values, missing ones included."""
+    """What a term has learned. `x` is its own copy of the training values, missing ones too."""
 
     basis: Basis
     axis: Axis
@@ -27,29 +34,37 @@ class Term:
     check: bool
 
     @classmethod
-    def learn(cls, chunks: Sequence[Any], options: Options) -> "Term":
-        parts = [read(chunk, "x") for chunk in chunks]
-        column = parts[0]
-        if len(parts) > 1:
-            column = np.concatenate(parts) if isinstance(column, np.ndarray) else column.append(parts[1:])
-        if not len(column) or (np.isnan(column) if isinstance(column, np.ndarray) else column.isna()).all():
-            raise ValueError("x has no values that are not missing; check the column and any subset.")
+    def learn(cls, chunks: Sequence[object], options: Options) -> "Term":
+        column = _joined([read(chunk, "x") for chunk in chunks])
+        if pd.isna(column).all():
+            raise ValueError(
+                "x has no values that are not missing; check the column and any subset."
+            )
         axis = Axis.of(column, options.unit)
         x = _finite(axis.numbers(column, "x") if axis.is_time else column)
-        low, high = np.fmin.reduce(x), np.fmax.reduce(x)
+        low = np.fmin.reduce(x)
+        high = np.fmax.reduce(x)
         knots = _place_knots(x, low, high, axis, options)
-        flat = flat_segments(options, len(knots))
-        origin = _origin(low, high, axis, options)
-        basis = Basis(options.kind, knots, flat, bool(options.jump), options.closed, origin, axis.scale)
+        basis = Basis(
+            kind=options.kind,
+            knots=knots,
+            flat=options.flat_segments(len(knots)),
+            jump=bool(options.jump),
+            closed=options.closed,
+            origin=_origin(low, high, axis, options),
+            scale=axis.scale,
+        )
         term = cls(basis, axis, _onto_knots(x, chunks[0], knots), bool(options.check))
         if options.check and len(knots):
             term.check_support(x)
         return term
 
-    def numbers(self, values: Any) -> Array:
+    def numbers(self, values: object) -> Array:
+        """New values of x as floats."""
         return _onto_knots(_finite(self.axis.numbers(values, "x")), values, self.basis.knots)
 
-    def columns(self, values: Any) -> Array:
+    def columns(self, values: object) -> Array:
+        """The columns at new values of x, shaped (rows, columns) as the engines want them."""
         return self.basis.columns(self.numbers(values)).T
 
     def with_knots(self, knots: Array) -> "Term":
@@ -57,8 +72,9 @@ class Term:
 
     def check_support(self, x: Array) -> None:
         """Refuse knots that these x values cannot support."""
-        basis, code = self.basis, self.axis.code
-        for some in (x[:: 1 + len(x) // 20_000], x):  # a sample nearly always settles it
+        basis = self.basis
+        code = self.axis.code
+        for some in (x[:: 1 + len(x) // _SAMPLE_SIZE], x):
             values = distinct(np.sort(some[~np.isnan(some)]))
             if basis.well_filled(values):
                 return
@@ -67,81 +83,102 @@ class Term:
             outside = outside[outside != (values[-1] if basis.closed == "left" else values[0])]
         if len(outside):
             raise ValueError(
-                f"The knot {code(outside[0])} is not strictly inside the data, where x runs from {code(values[0])} "
-                f"to {code(values[-1])}; move or remove it. A lone number is a place; for a count use n_knots."
+                f"The knot {code(outside[0])} is not strictly inside the data, where x runs from "
+                f"{code(values[0])} to {code(values[-1])}; move or remove it. "
+                "A lone number is a place; for a count use n_knots."
             )
-        loose = basis.undetermined(values)
+        loose = basis.undetermined(values)[:_MOST_SEGMENTS_NAMED]
         if len(loose):
             edges = np.r_[values[0], basis.knots, values[-1]]
-            spans = ", ".join(f"{code(edges[s])} to {code(edges[s + 1])}" for s in loose[:5])
+            spans = ", ".join(f"{code(edges[s])} to {code(edges[s + 1])}" for s in loose)
             raise ValueError(
                 f"There are too few distinct x values to determine the line from {spans}. "
                 "Use fewer knots, move them to where the data are, or try spacing='quantile'."
             )
 
     def arguments(self) -> str:
-        """The arguments after x that rebuild this term on any data."""
-        basis, code = self.basis, self.axis.code
-        knots = f"[{', '.join(map(code, basis.knots))}]"
+        """The arguments after x that rebuild this term on any data. Users store this text."""
+        basis = self.basis
+        knots = f"[{', '.join(map(self.axis.code, basis.knots))}]"
         written = [knots if basis.kind == "hinge" else f"at={knots}"]
-        if basis.flat:
-            names = [{0: "first", -1: "last"}.get(s, s) for s in basis.flat]
-            written.append(
-                "linear=False" if basis.kind == "hinge" else f"flat={names[0] if len(names) == 1 else names!r}"
-            )
+        if basis.flat and basis.kind == "hinge":
+            written.append("linear=False")
+        elif basis.flat:
+            names = [{0: "first", -1: "last"}.get(segment, segment) for segment in basis.flat]
+            written.append(f"flat={names[0] if len(names) == 1 else names!r}")
         if basis.jump:
             written.append("jump=True")
         if basis.closed != "left":
             written.append(f"closed={basis.closed!r}")
         if self.axis.unit:
             written.append(f"unit={self.axis.unit!r}")
-        if self.axis.is_date or basis.origin or _too_far(np.nanmin(self.x), np.nanmax(self.x), basis.scale):
-            written.append(f"origin={code(basis.origin)}")
+        far = _too_far(np.fmin.reduce(self.x), np.fmax.reduce(self.x), basis.scale)
+        if self.axis.is_date or basis.origin or far:
+            written.append(f"origin={self.axis.code(basis.origin)}")
         if not self.check:
             written.append("check=False")
         return ", ".join(written)
 
 
+def _joined(parts: list[Values]) -> Values:
+    first, *others = parts
+    if not others:
+        return first
+    return np.concatenate(parts) if isinstance(first, np.ndarray) else first.append(others)
+
+
 def _finite(x: Array) -> Array:
     infinite = np.isinf(x)
     if infinite.any():
-        raise ValueError(f"x holds {x[infinite][0]}; drop those rows, or replace the value with NaN.")
+        raise ValueError(f"x holds {x[infinite][0]}; drop those rows, or replace it with NaN.")
     return x
 
 
-def _onto_knots(x: Array, source: Any, knots: Array) -> Array:
+def _onto_knots(x: Array, source: object, knots: Array) -> Array:
     """float32 holds 0.7 as 0.69999999, which would fall on the wrong side of a knot at 0.7."""
-    if getattr(getattr(source, "dtype", None), "itemsize", 8) == 4 and source.dtype.kind == "f":
+    dtype = getattr(source, "dtype", None)
+    if getattr(dtype, "kind", None) == "f" and getattr(dtype, "itemsize", None) == 4:
         for knot in knots:
             x[x == float(np.float32(knot))] = knot
     return x
 
 
-def _place_knots(x: Array, low: float, high: float, axis: Axis, options: Options) -> Array:
+def _given_knots(axis: Axis, options: Options) -> Array:
     name = KNOTS_ARGUMENT[options.kind]
+    given = () if options.knots is None else options.knots
+    count = len(given) if isinstance(given, range) else len(as_column(given, name))
+    if count > MAX_KNOTS:
+        raise ValueError(f"{name} has {count} values, but the limit is {MAX_KNOTS}; give fewer.")
+    knots = np.sort(axis.numbers(given, name))
+    if not np.isfinite(knots).all():
+        raise ValueError(f"{name}={given!r} holds NaN or an infinite value; remove it.")
+    return knots
+
+
+def _place_knots(x: Array, low: float, high: float, axis: Axis, options: Options) -> Array:
     if options.n_knots is None:
-        given = () if options.knots is None else options.knots
-        count = len(given) if isinstance(given, range) else len(as_column(given, name))
-        if count > MAX_KNOTS:
-            raise ValueError(f"{name} has {count} values, but the limit is {MAX_KNOTS} knots; give fewer.")
-        knots = np.sort(axis.numbers(given, name))
-        if not np.isfinite(knots).all():
-            raise ValueError(f"{name}={given!r} holds NaN or an infinite value; remove it.")
+        knots = _given_knots(axis, options)
     elif options.spacing == "even":
         knots = np.linspace(low, high, options.n_knots + 2)[1:-1]
     else:
-        knots = np.quantile(np.sort(x[~np.isnan(x)]), np.linspace(0, 1, options.n_knots + 2)[1:-1])
-    knots = knots.round() if axis.is_time else knots
+        shares = np.linspace(0, 1, options.n_knots + 2)[1:-1]
+        knots = np.quantile(np.sort(x[~np.isnan(x)]), shares)
+    if axis.is_time:
+        knots = knots.round()
     repeated = knots[1:][np.diff(knots) == 0]
     if len(repeated):
-        remedy = "list each once" if options.n_knots is None else "x has many ties, so use fewer or even knots"
+        remedy = "x has many ties, so use fewer or even knots"
+        if options.n_knots is None:
+            remedy = "list each once"
         raise ValueError(f"The knot {axis.code(repeated[0])} is repeated; {remedy}.")
     return knots
 
 
 def _too_far(low: float, high: float, scale: float) -> bool:
-    size, span = max(-low, high) / scale, (high - low) / scale
-    return bool(0 < 10 * span < size and 1 + size**2 > _WORST_CONDITION * span / 4)
+    """Whether x lies so far from 0 that it is all but the intercept's column."""
+    size = max(-low, high) / scale
+    span = (high - low) / scale
+    return bool(0 < _FAR_FROM_ZERO * span < size and 1 + size**2 > _WORST_CONDITION * span / 4)
 
 
 def _origin(low: float, high: float, axis: Axis, options: Options) -> float:
@@ -152,11 +189,16 @@ def _origin(low: float, high: float, axis: Axis, options: Options) -> float:
         if len(given) != 1 or not np.isfinite(given[0]):
             raise ValueError(f"origin={options.origin!r} must be one finite place on x.")
         origin = given[0]
-    size, span = max(high - origin, origin - low) / axis.scale, (high - low) / axis.scale
+    size = max(high - origin, origin - low) / axis.scale
+    span = (high - low) / axis.scale
     if span and (span < _SMALLEST_SPAN or size**2 / span > _LARGEST_SIZE):
-        remedy = "choose another unit=" if axis.is_time else "rescale x, as in I(x / 1e9), or pass real dates"
+        remedy = "rescale x, as in I(x / 1e9), or pass real dates"
+        if axis.is_time:
+            remedy = "choose another unit="
+        if options.origin is not None:
+            remedy += ", or move origin= near the data"
         raise ValueError(
-            f"x spans {span:.3g} and lies up to {size:.3g} from its origin, which is beyond what statsmodels "
-            f"can solve; {remedy}" + (", or move origin= near the data." if options.origin is not None else ".")
+            f"x spans {span:.3g} and lies up to {size:.3g} from its origin, which is beyond what "
+            f"statsmodels can solve; {remedy}."
         )
     return float(origin)

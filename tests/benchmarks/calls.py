@@ -1,4 +1,4 @@
-"""The time of every public call, by rows and knots. Needs statsmodels 0.15 for the formulaic rows."""
+"""The time of every public call, by rows and knots. Needs statsmodels 0.15."""
 
 import argparse
 import subprocess
@@ -37,7 +37,9 @@ def known(data, count):
         "fit with bs(degree=1)": lambda: smf.ols(f"y ~ bs(x, knots={knots}, degree=1)", data).fit(),
         "fit": lambda: smf.ols(formula, data).fit(),
         "fit under formulaic": lambda: under_formulaic(lambda: smf.ols(formula, data).fit()),
-        "fit on dates": lambda: smf.ols(f"y ~ hinge(day, n_knots={count}, spacing='quantile')", data).fit(),
+        "fit on dates": lambda: smf.ols(
+            f"y ~ hinge(day, n_knots={count}, spacing='quantile')", data
+        ).fit(),
         "wrap and segments": lambda: PiecewiseResults(fit).segments(),
         "knot_table": res.knot_table,
         "summary": lambda: res.summary().as_text(),
@@ -73,7 +75,10 @@ def searched(data, count):
 
 def smoothed(data):
     formula = "y ~ hinge(x, n_knots=50, check=False)"
-    calls = {f"{name}, 50 knots": lambda name=name: smooth(formula, data, name) for name in ("ridge", "lasso")}
+    calls = {
+        f"{name}, 50 knots": lambda name=name: smooth(formula, data, name)
+        for name in ("ridge", "lasso")
+    }
     return {"unpenalised, 50 knots": lambda: smf.ols(formula, data).fit()} | calls
 
 
@@ -87,7 +92,9 @@ def main(sizes):
             data["g"] = pd.Categorical(np.arange(n) % 20)
             calls = known(data, count) | (searched(data, count) if count < 100 else smoothed(data))
             for name, call in calls.items():
-                table.setdefault(name, {"call": name})[f"{n:,} x {count}"] = duration(timed(call, 0.3)[0])
+                table.setdefault(name, {"call": name})[f"{n:,} x {count}"] = duration(
+                    timed(call, 0.3)[0]
+                )
     show("Rows x knots", list(table.values()))
     res, huge = find_knots("y ~ hinge(x, find=1)", zigzag(200, 1)), zigzag(10 * max(sizes), 3)
     others = {
@@ -98,7 +105,10 @@ def main(sizes):
             [sys.executable, "-c", "import piecewise_formula"]
         ),
     }
-    show("Others", [{"call": name, "time": duration(timed(call, 3)[0])} for name, call in others.items()])
+    show(
+        "Others",
+        [{"call": name, "time": duration(timed(call, 3)[0])} for name, call in others.items()],
+    )
 
 
 if __name__ == "__main__":

@@ -46,7 +46,12 @@ def show(title, rows):
     """Print dicts as a Markdown table."""
     names = list(dict.fromkeys(name for row in rows for name in row))
     lines = [names, ["---"] * len(names), *([row.get(name, "") for name in names] for row in rows)]
-    print(f"\n{title}\n", *(f"| {' | '.join(map(str, line))} |" for line in lines), sep="\n", flush=True)
+    print(
+        f"\n{title}\n",
+        *(f"| {' | '.join(map(str, line))} |" for line in lines),
+        sep="\n",
+        flush=True,
+    )
 
 
 def duration(seconds):

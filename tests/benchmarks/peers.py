@@ -1,4 +1,4 @@
-"""Time, peak memory and share of optima, for us and each peer. Needs pwlf, piecewise-regression and Rscript."""
+"""Time, peak memory and share of optima, for us and each peer."""
 
 import argparse
 import sys
@@ -27,10 +27,17 @@ def with_piecewise_regression(data, count):
 SEARCHES = {
     "ours": lambda data, count: find_knots(f"y ~ hinge(x, find={count})", data).knots,
     "pwlf fit": lambda data, count: pwlf.PiecewiseLinFit(data.x, data.y).fit(count + 1)[1:-1],
-    "pwlf fitfast": lambda data, count: pwlf.PiecewiseLinFit(data.x, data.y).fitfast(count + 1)[1:-1],
+    "pwlf fitfast": lambda data, count: pwlf.PiecewiseLinFit(data.x, data.y).fitfast(count + 1)[
+        1:-1
+    ],
     "piecewise-regression": with_piecewise_regression,
 }
-MOST_ROWS = {"ours": np.inf, "pwlf fit": 10**5, "pwlf fitfast": 10**6, "piecewise-regression": 10**3}
+MOST_ROWS = {
+    "ours": np.inf,
+    "pwlf fit": 10**5,
+    "pwlf fitfast": 10**6,
+    "piecewise-regression": 10**3,
+}
 
 
 def peak_megabytes(call):
@@ -57,9 +64,14 @@ def speed(sizes):
             losses = {name: rss(data.x, data.y, found) for name, found in knots.items()}
             rival = min(seconds["R"], seconds.get("pwlf fit", np.inf))
             row = {"rows": f"{n:,}", "knots": count}
-            rows.append(row | {name: duration(seconds[name]) for name in [*SEARCHES, "R"] if name in seconds})
+            rows.append(
+                row
+                | {name: duration(seconds[name]) for name in [*SEARCHES, "R"] if name in seconds}
+            )
             rows[-1]["ratio"] = f"{rival / seconds['ours']:.1f}x"
-            rows[-1]["our fit"] = "best" if losses["ours"] <= min(losses.values()) * (1 + 1e-9) else "WORSE"
+            rows[-1]["our fit"] = (
+                "best" if losses["ours"] <= min(losses.values()) * (1 + 1e-9) else "WORSE"
+            )
             if len(peaks) > 1:
                 memory.append(row | {name: f"{peak:.0f} MB" for name, peak in peaks.items()})
     show("Time. The ratio is against the faster of R and pwlf's fit.", rows)
@@ -71,12 +83,17 @@ def poisson_speed():
     rows = []
     for n in (1000, 50_000):
         data = zigzag(n, 1, seed=11)
-        data["y"] = np.random.default_rng(0).poisson(np.exp(1 + np.minimum(data.x, 40) / 25 - data.x / 100))
+        data["y"] = np.random.default_rng(0).poisson(
+            np.exp(1 + np.minimum(data.x, 40) / 25 - data.x / 100)
+        )
         r_seconds, _, knot = in_r("poisson", [data], [1])[0]
         seconds, res = timed(lambda: find_knots("y ~ hinge(x, find=1)", data, smf.poisson))  # noqa: B023
         behind = smf.poisson(f"y ~ hinge(x, {knot})", data).fit(disp=0).llf - res.results.llf
         rows.append({"rows": f"{n:,}", "ours": duration(seconds), "R": duration(r_seconds)})
-        rows[-1] |= {"ratio": f"{r_seconds / seconds:.1f}x", "our fit": "best" if behind < 1e-7 else "WORSE"}
+        rows[-1] |= {
+            "ratio": f"{r_seconds / seconds:.1f}x",
+            "our fit": "best" if behind < 1e-7 else "WORSE",
+        }
     show("One knot in a Poisson regression", rows)
 
 
@@ -98,9 +115,14 @@ def optima(n_problems):
     found["R"] = in_r("knots", *zip(*problems, strict=True))
     counts, rows = np.array([count for _, count in problems]), []
     for name, knots in found.items():
-        losses = np.array([rss(data.x, data.y, k) for (data, _), k in zip(problems, knots, strict=True)])
+        losses = np.array(
+            [rss(data.x, data.y, k) for (data, _), k in zip(problems, knots, strict=True)]
+        )
         reached = losses <= best * (1 + 1e-6)
-        rows.append({"search": name} | {f"find={k}": f"{reached[counts == k].mean():.0%}" for k in (1, 2, 3)})
+        rows.append(
+            {"search": name}
+            | {f"find={k}": f"{reached[counts == k].mean():.0%}" for k in (1, 2, 3)}
+        )
         rows[-1]["all"] = f"{reached.mean():.0%}"
     show(f"Share of {n_problems} optima proven by enumeration", rows)
 

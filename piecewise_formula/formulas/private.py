@@ -1,0 +1,193 @@
+"""Every name of patsy, formulaic and statsmodels that is used here but is not public there.
+
+tests/test_private.py checks each against the installed versions.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from types import FrameType, MethodType, SimpleNamespace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import patsy
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from formulaic import ModelSpec
+    from statsmodels.base._prediction_inference import PredictionResultsBase
+    from statsmodels.base.model import Model, Results
+    from statsmodels.genmod.families.links import Link
+
+    from ..arrays import Array
+
+Thing = TypeVar("Thing")
+
+# patsy
+
+
+def register_with_patsy(
+    name: str, function: Callable[..., object], state: Callable[[], object]
+) -> None:
+    """Make a function a stateful transform that every formula can see."""
+    vars(function)["__patsy_stateful_transform__"] = state
+    patsy.eval._builtins_dict[name] = function
+
+
+def is_patsy_transform(thing: object) -> bool:
+    return hasattr(thing, "__patsy_stateful_transform__")
+
+
+def patsy_is_evaluating(frame: FrameType) -> bool:
+    """Whether the frame runs the code of a factor."""
+    return isinstance(frame.f_locals, patsy.eval.VarLookupDict)
+
+
+def patsy_data(frame: FrameType) -> object:
+    """The data on which the frame evaluates a factor."""
+    lookup: Any = frame.f_locals
+    while isinstance(lookup, patsy.eval.VarLookupDict):
+        lookup = next(one for one in lookup._dicts if not isinstance(one, dict) or one)
+    return lookup
+
+
+def patsy_namespaces(environment: patsy.EvalEnvironment) -> list[Mapping[str, object]]:
+    """An environment's variables, innermost first."""
+    return list(environment._namespaces)
+
+
+def patsy_transforms(info: patsy.FactorInfo) -> list[tuple[str, object]]:
+    """A factor's stateful transforms, each with the name by which the formula calls it."""
+    transforms = info.state.get("transforms", {})
+    # The keys read _patsy_stobj0__hinge__.
+    return [(key.partition("__")[2].removesuffix("__"), one) for key, one in transforms.items()]
+
+
+def patsy_evaluate(
+    info: patsy.FactorInfo, data: object, stand_in: Callable[[object], Callable[..., object] | None]
+) -> object:
+    """A factor's values. `stand_in` may give a function to call in place of a transform."""
+    transforms = {
+        key: SimpleNamespace(transform=function) if (function := stand_in(one)) else one
+        for key, one in info.state["transforms"].items()
+    }
+    values = info.factor.eval({**info.state, "transforms": transforms}, data)
+    return values.data if isinstance(values, patsy.categorical._CategoricalBox) else values
+
+
+def patsy_refuses_pickling(thing: object) -> bool:
+    getstate = getattr(type(thing), "__getstate__", None)
+    return getattr(getstate, "__module__", "").startswith("patsy")
+
+
+# formulaic
+
+
+def mark_for_formulaic(function: Callable[..., object]) -> None:
+    """Make formulaic pass the function its state, and leave its arguments' names alone."""
+    vars(function).update(
+        __is_stateful_transform__=True, get_required_variables=lambda *_, **__: ()
+    )
+
+
+def pop_formulaic_state(kwargs: dict[str, Any]) -> dict[str, Any] | None:
+    """Take formulaic's own arguments out of a call. There is a state only if it is calling."""
+    for name in ("_context", "_metadata", "_spec"):
+        kwargs.pop(name, None)
+    return kwargs.pop("_state", None)
+
+
+def formulaic_state_key(expression: str) -> str:
+    """The key of a call in a spec's transform_state."""
+    from formulaic.utils.code import format_expr, sanitize_variable_names
+
+    return str(format_expr(sanitize_variable_names(expression, {}, {})))
+
+
+def formulaic_evaluate(
+    spec: "ModelSpec", expression: str, data: "pd.DataFrame", state: dict[str, object]
+) -> object:
+    """An expression's values, under this state of its transforms."""
+    from formulaic.transforms import TRANSFORMS
+    from formulaic.utils.stateful_transforms import stateful_eval
+
+    values = stateful_eval(expression, {**TRANSFORMS, **dict(data.items())}, None, state, spec)
+    return getattr(values, "__wrapped__", values)
+
+
+# statsmodels
+
+
+def _spec_name() -> str:
+    import statsmodels
+
+    return "design_info" if statsmodels.__version__.startswith("0.14") else "model_spec"
+
+
+def spec_of(model: "Model") -> "patsy.DesignInfo | ModelSpec | None":
+    return getattr(model.data, _spec_name(), None)
+
+
+def attach_formula(
+    model: "Model", formula: str, spec: object, frame: "pd.DataFrame", dropped: list[int]
+) -> None:
+    """Give a model that was built from arrays what from_formula would have left on it."""
+    setattr(model.data, _spec_name(), spec)
+    vars(model.data).update(formula=formula, frame=frame, missing_row_idx=dropped)
+    model.formula = formula
+
+
+def as_eval_env(scope: dict[str, object]) -> object:
+    """The scope in the one form that from_formula takes without a complaint."""
+    return patsy.EvalEnvironment([scope]) if _spec_name() == "design_info" else scope
+
+
+def evaluates_on_loading(thing: object) -> bool:
+    """Whether unpickling this would evaluate a formula again."""
+    from statsmodels.base.data import ModelData
+
+    return isinstance(thing, ModelData)
+
+
+def bare(results: "Results") -> "Results":
+    """The results without the wrapper that turns each array into a Series."""
+    return getattr(results, "_results", results)
+
+
+def init_arguments(model: "Model") -> dict[str, object]:
+    """What the model has recorded of the arguments that built it."""
+    bookkeeping = {"formula", "missing_idx", "hasconst", _spec_name()}
+    return {
+        name: value for name, value in model._get_init_kwds().items() if name not in bookkeeping
+    }
+
+
+def mean_prediction(
+    linear: "Array", variances: "Array", link: "Link", df: float, labels: object
+) -> "PredictionResultsBase":
+    """A GLM's kind of prediction, from the linear predictor and its variances."""
+    from statsmodels.base._prediction_inference import PredictionResultsMean
+    from statsmodels.regression._prediction import PredictionResults
+
+    dist = "norm" if df == float("inf") else "t"
+    on_link_scale = PredictionResults(linear, variances, 0, df, dist, labels)
+    of_mean = variances * link.inverse_deriv(linear) ** 2
+    return PredictionResultsMean(
+        link.inverse(linear), of_mean, None, df, dist, labels, on_link_scale, link
+    )
+
+
+def forget_statistics(results: "Results") -> None:
+    """Empty the cache of what has been computed from the parameters."""
+    results._cache = {}
+
+
+def detached(thing: Thing) -> Thing:
+    """A copy that shares the arrays but no attribute, so that later assignments leave it alone.
+
+    copy.copy would not do: it would evaluate a formula again, and leave methods bound to the old.
+    """
+    twin = object.__new__(type(thing))
+    for name, value in vars(thing).items():
+        if isinstance(value, MethodType) and value.__self__ is thing:
+            value = partial(value.__func__, twin)
+        vars(twin)[name] = value.copy() if isinstance(value, dict) else value
+    return twin

@@ -1,1 +1,0 @@
-"""The only readers of patsy, formulaic and statsmodels internals."""

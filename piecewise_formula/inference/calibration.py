@@ -1,0 +1,73 @@
+"""How far the cut-off must rise because a knot is no regular parameter."""
+
+import numpy as np
+import scipy
+
+from ..arrays import Array, dot, residualize
+from .noise import simulate_noise
+
+#: The size of a found jump is biased away from zero. This inflation made it cover 95-98% for jumps
+#: of 1 to 4 standard deviations. It serves every contrast of a line with found jumps.
+JUMP_INFLATION = 1.3
+
+_N_DRAWS = 1000
+# Averaging quantiles around 0.95 steadies their ratio.
+_LEVELS = np.linspace(0.92, 0.98, 7)
+# Beyond this likelihood ratio for the bend, a knot is regular to three digits.
+_CLEAR_BEND = 1e6
+# The worst case is no bend at all, and the best of all places then stays below 3 times chi-squared.
+_MOST_INFLATION = 3.0
+# A column is in the base if no more than this share of its length is left outside.
+_IN_BASE = 1e-9
+
+
+def jump_cutoff(alpha: float, df: Array) -> Array:
+    """The cut-off for the place of a jump: 7.35 at 5%, if the dispersion is known.
+
+    On each side the best rival place gains a chi-squared with two degrees of freedom.
+    """
+    log_tail = np.log1p(-np.sqrt(1 - alpha))
+    return (
+        -2 * log_tail * scipy.special.exprel(-2 * log_tail / df)
+    )  # twice the quantile of F(2, df)
+
+
+def knot_inflation(base: Array, hinges: Array, step: Array, signal: Array, df: float) -> float:
+    """The 95% point of a knot's likelihood ratio, over that of a regular parameter.
+
+    All columns are whitened. `base` spans the model without the knot, and `hinges` (places,
+    multipliers, rows) are the knot's columns at its true place and then at its rivals. `signal` is
+    the true bend at unit dispersion, and `step` its derivative. Both statistics come from the same
+    draws, so most of the simulation's noise cancels.
+    """
+    signal = residualize(signal, base)
+    if not signal @ signal < _CLEAR_BEND:
+        return 1.0
+    spans = _orthonormal_beyond(hinges, base)
+    width = spans.shape[1]
+    regular = _orthonormal_beyond(step[None, None], np.vstack([base, spans[0]]))[0]
+    if not regular.any():
+        return 1.0
+    directions = np.vstack([*spans, regular])
+    noise = simulate_noise(directions, df + width + 1, _N_DRAWS)
+
+    seen = noise.products[:-1] + (directions[:-1] @ signal)[:, None]
+    gains = np.sum(seen.reshape(len(spans), width, -1) ** 2, axis=1)
+    ratios = np.array([gains.max(axis=0) - gains[0], noise.products[-1] ** 2])
+    if np.isfinite(df):  # what the knot gains is lost to the estimate of the dispersion
+        at_truth = noise.mean_squares * (df + width + 1) - np.sum(
+            noise.products[:width] ** 2, axis=0
+        )
+        ratios /= np.maximum(at_truth - ratios, np.finfo(float).eps)
+    searched, ordinary = np.quantile(ratios, _LEVELS, axis=1).mean(axis=0)
+    return float(np.clip(searched / ordinary, 1, _MOST_INFLATION))
+
+
+def _orthonormal_beyond(columns: Array, base: Array) -> Array:
+    """For each batch of columns, an orthonormal span of what they add to the base, or zeros."""
+    lengths = np.sqrt(dot(columns, columns))
+    flat = columns.reshape(-1, columns.shape[-1])
+    left = residualize(flat, base).reshape(columns.shape) / np.where(lengths, lengths, 1)[..., None]
+    sizes, axes = np.linalg.eigh(left @ left.swapaxes(1, 2))
+    kept = sizes > np.maximum(_IN_BASE * sizes[:, -1:], _IN_BASE**2)
+    return (axes / np.sqrt(np.where(kept, sizes, np.inf))[:, None]).swapaxes(1, 2) @ left

@@ -1,0 +1,142 @@
+"""The traces of all the found knots, and the interval that each gives its own knot."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..messages import progress
+from ..search.loss import KnotLoss, LeastSquaresLoss
+from ..search.polish import polish
+from .calibration import jump_cutoff
+from .estimate import critical
+from .found import FoundKnots
+from .held import HeldKnots
+from .linearised import Linearised
+from .robust import Dispersions
+from .trace import Trace, Tracer
+
+# The traces are sized for this level, and reach well beyond it.
+_USUAL_ALPHA = 0.05
+
+
+class KnotProfile(NamedTuple):
+    """The likelihood ratio at each place of one knot, and the cut-off on the same scale."""
+
+    places: Array
+    ratios: Array
+    cutoff: float
+
+
+class KnotProfiles:
+    """Around a model `at_estimate`, whose found knots have these standard `errors`."""
+
+    def __init__(self, at_estimate: Linearised, errors: Array) -> None:
+        self.estimated = at_estimate.found
+        self.errors = errors
+        #: The model at the centre of the intervals, which is usually the estimate.
+        self.found = _off_the_candidates(at_estimate.found)
+        is_same = self.found is at_estimate.found
+        self.linearised = at_estimate if is_same else replace(at_estimate, found=self.found)
+        self._traces: dict[int, list[Trace]] = {}
+
+    @cached_property
+    def dispersions(self) -> Dispersions:
+        """Each found knot's own."""
+        own = self.linearised.dispersions(self.found.knot_rows())
+        return own.filled(*self.linearised.pooled)
+
+    def _cutoff(self, term: int, j: int, alpha: float) -> float:
+        """A knot's cut-off as a likelihood ratio, before any inflation."""
+        df = self.dispersions.df[self.found.among_found(term)[j]]
+        jump = self.found.problem.terms[term].basis.jump
+        return float(jump_cutoff(alpha, df) if jump else critical(alpha, df) ** 2)
+
+    def traces(self, term: int) -> list[Trace]:
+        """The trace of each of a term's found knots."""
+        if term in self._traces or not self.found.counts[term]:
+            return self._traces.get(term, [])
+        own = self.found.among_found(term)
+        held = HeldKnots(self.found, term, self.errors[own])
+        dispersions = self.dispersions.values[own]
+        noise = dispersions * self.linearised.curvature_factors(self.found.knot_rows()[own])
+        traces = []
+        for j in progress(range(len(own)), "Profiling knots"):
+            tracer = Tracer(held, j, self.found.problem.terms[term].constraints)
+            cutoff = dispersions[j] * self._cutoff(term, j, _USUAL_ALPHA)
+            traces.append(tracer.trace(cutoff, noise[j], self.linearised.pooled[1]))
+        least = min(trace.least for trace in traces)
+        self._traces[term] = [replace(trace, least=least) for trace in traces]
+        return self._traces[term]
+
+    def _ratios(self, term: int, j: int, trace: Trace) -> tuple[Array, Array]:
+        """Along any trace, the places of the found knot j and the likelihood ratios for it."""
+        places = self.found.found_in(term, trace.fits.sets)[:, j]
+        dispersion = self.dispersions.values[self.found.among_found(term)[j]]
+        return places, (trace.fits.excess - trace.least) / dispersion
+
+    def profile(self, term: int, j: int, alpha: float) -> KnotProfile:
+        """A knot's own trace, as far as it keeps its rank among the found knots."""
+        trace = self.traces(term)[j]
+        places, ratios = self._ratios(term, j, trace)
+        own = places == trace.fits.places
+        inflation = 1.0 if self.found.problem.terms[term].basis.jump else trace.inflation
+        return KnotProfile(places[own], ratios[own], inflation * self._cutoff(term, j, alpha))
+
+    def interval(self, term: int, j: int, alpha: float) -> tuple[float, float]:
+        places, ratios, cutoff = self.profile(term, j, alpha)
+        inside = [self.estimated.places(term)[j]]
+        for trace in self.traces(term):
+            reached, their_ratios = self._ratios(term, j, trace)
+            inside += list(reached[their_ratios <= cutoff])
+
+        searched = self.found.problem.terms[term]
+        values = searched.constraints.values
+        if searched.basis.jump:  # it lies anywhere in a gap, and in any gap that was not ruled out
+            tried = values.searchsorted(places, searched.constraints.side)
+            first, last = values.searchsorted([min(inside), max(inside)], searched.constraints.side)
+            inside = [
+                values[max(tried[tried < first], default=first - 1)],
+                values[min(tried[tried > last], default=last + 1) - 1],
+            ]
+        else:  # the root of the ratio is nearly linear on each side
+            inside += list(_crossings(places, np.sqrt(np.maximum(ratios, 0)) - np.sqrt(cutoff)))
+        # Beyond the last place that has a fit, nothing rules a knot out.
+        if j == 0 and ratios[0] <= cutoff:
+            inside.append(values[0])
+        if j == self.found.counts[term] - 1 and ratios[-1] <= cutoff:
+            inside.append(values[-1])
+        low, high = np.clip([min(inside), max(inside)], *searched.constraints.bounds)
+        return low, high
+
+
+def _off_the_candidates(found: FoundKnots) -> FoundKnots:
+    """The model at the best knots nearby, where the search was kept to candidates."""
+    terms = list(found.problem.terms)
+    knots = list(found.knots)
+    for index, term in enumerate(found.problem.terms):
+        if term.constraints.candidates is None or term.basis.jump or not found.counts[index]:
+            continue
+        terms[index] = replace(term, constraints=replace(term.constraints, candidates=None))
+        alone = replace(found.problem, terms=terms).only(index, knots)
+        response = alone.objective.as_least_squares()
+        loss = (
+            KnotLoss(alone, found.fit)
+            if response is None
+            else LeastSquaresLoss.of(alone, *response)
+        )
+        knots[index] = polish(loss, knots[index][None])[0][0]
+    if terms == list(found.problem.terms):
+        return found
+    problem = replace(found.problem, terms=terms)
+    fit = problem.fit(knots, found.fit) or found.fit
+    return FoundKnots(problem, knots, found.order, fit.params[np.argsort(found.order)], fit)
+
+
+def _crossings(places: Array, heights: Array) -> Array:
+    """Where a broken line through these points crosses zero."""
+    before = np.flatnonzero((heights[:-1] <= 0) != (heights[1:] <= 0))
+    shares = heights[before] / (heights[before] - heights[before + 1])
+    return places[before] + shares * np.diff(places)[before]

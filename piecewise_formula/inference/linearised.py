@@ -1,0 +1,110 @@
+"""The linearised design as a least-squares problem, and the dispersion of each contrast in it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import Array, dot, group_sums, orthonormal, residualize
+from .dependence import Dependence
+from .found import FoundKnots
+from .robust import Dispersions, RobustVariance
+
+# Counts are taken to be overdispersed below this p-value. Above it, the model's word stands.
+_CLEAR_OVERDISPERSION = 0.01
+# An exact fit has this much dispersion, relative to its squared predictor: that of rounding.
+_LEAST_DISPERSION = 1e-24
+
+
+@dataclass(frozen=True, eq=False)
+class Linearised:
+    """A model near its fit, which has `df` degrees of freedom left. Rows include the shifts."""
+
+    found: FoundKnots
+    dependence: Dependence
+    df: float
+
+    @cached_property
+    def overdispersion(self) -> float | None:
+        """The dispersion of counts whose model says 1, if the data clearly say more."""
+        objective = self.found.problem.objective
+        if self.dependence.robust or not objective.assumed.nominal or self.df <= 0:
+            return None
+        if objective.overdispersion_pvalue(self.found.fit, self.df) >= _CLEAR_OVERDISPERSION:
+            return None
+        return objective.dispersion(self.found.fit, self.df)
+
+    @cached_property
+    def _least_dispersion(self) -> float:
+        fit = self.found.fit
+        size = float(fit.weights @ fit.predictor**2) / len(fit.weights)
+        return max(_LEAST_DISPERSION * size, np.finfo(float).tiny ** 0.5)
+
+    @cached_property
+    def pooled(self) -> tuple[float, float]:
+        """The model's own dispersion, and its degrees of freedom."""
+        objective = self.found.problem.objective
+        if objective.assumed.known is not None:
+            return objective.assumed.known, np.inf
+        if objective.assumed.nominal and self.overdispersion is None:
+            return 1.0, np.inf
+        return max(objective.dispersion(self.found.fit, self.df), self._least_dispersion), self.df
+
+    def _design(self) -> Array:
+        return np.vstack([self.found.design(), self.found.steps])
+
+    @cached_property
+    def _whitened(self) -> tuple[Array, Array, Array]:
+        """The whitened design's span and mix, and the residual that it leaves."""
+        objective = self.found.problem.objective
+        span, mix = orthonormal(objective.whiten(self._design(), self.found.fit))
+        return span, mix, residualize(objective.whitened_residual(self.found.fit), span)
+
+    def unit_cov(self) -> Array:
+        """The covariance of the whitened design, at unit dispersion."""
+        mix = self._whitened[1]
+        return mix.T @ mix
+
+    @cached_property
+    def _robust(self) -> RobustVariance:
+        span, _, residual = self._whitened
+        return RobustVariance(span, residual, self.dependence)
+
+    def robust_dispersions(self, rows: Array) -> Dispersions:
+        """Each contrast's dispersion by the residuals that bear on it."""
+        values, df = self._robust.dispersions(rows @ self._whitened[1].T)
+        return Dispersions(np.maximum(values, self._least_dispersion), df)
+
+    def dispersions(self, rows: Array) -> Dispersions:
+        """Each contrast's dispersion, as the fit would have it measured."""
+        if self.dependence.robust:
+            return self.robust_dispersions(rows)
+        return Dispersions(*(np.full(len(rows), part) for part in self.pooled))
+
+    @cached_property
+    def _unit_scores(self) -> Array:
+        span, _, residual = self._whitened
+        scores = group_sums(span * residual, self.dependence.units(len(residual)))
+        return scores @ scores.T
+
+    def resampled_dispersions(self, rows: Array) -> Array:
+        """Each contrast's dispersion among resamples of the units: the plain sandwich."""
+        coordinates = rows @ self._whitened[1].T
+        squares = dot(coordinates, coordinates)
+        values = dot(coordinates @ self._unit_scores, coordinates) / np.where(squares, squares, 1)
+        return np.maximum(values, self._least_dispersion)
+
+    @cached_property
+    def _exact_cov(self) -> Array | None:
+        return self.found.problem.objective.unwhitened_cov(self._design, self.found.fit)
+
+    def curvature_factors(self, rows: Array) -> Array:
+        """Each contrast's variance, over that which the whitened design gives it."""
+        if self._exact_cov is None:
+            return np.ones(len(rows))
+        coordinates = rows @ self._whitened[1].T
+        whitened = dot(coordinates, coordinates)
+        exact = dot(rows @ self._exact_cov, rows)
+        return np.divide(
+            exact, whitened, out=np.ones(len(rows)), where=(whitened > 0) & (exact > 0)
+        )

@@ -1,0 +1,34 @@
+"""White noise as some directions see it, without drawing a value for each row."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array, dot
+
+# Eigenvalues of a Gram matrix below this share of the largest are rounding.
+_LEAST_EIGENVALUE = 1e-11
+
+
+class Noise(NamedTuple):
+    """The noise's inner products (directions, draws), and its mean square in each draw."""
+
+    products: Array
+    mean_squares: Array
+
+
+def simulate_noise(directions: Array, df: float, n_draws: int) -> Noise:
+    """Noise in `df` dimensions, among which are these directions (directions, rows).
+
+    The draws are always the same, so that the same data give the same answer.
+    """
+    sizes, axes = np.linalg.eigh(directions @ directions.T)
+    kept = (sizes > _LEAST_EIGENVALUE * sizes[-1]) & (np.arange(len(sizes)) >= len(sizes) - df)
+    rng = np.random.default_rng(0)
+    # The symmetric root is the one that the order of the rows cannot change.
+    seen = rng.standard_normal((n_draws, len(directions))) @ axes[:, kept]
+    products = (axes[:, kept] * np.sqrt(sizes[kept])) @ seen.T
+    if np.isinf(df):
+        return Noise(products, np.ones(n_draws))
+    unseen = 2 * rng.gamma((df - kept.sum()) / 2, size=n_draws)
+    return Noise(products, (dot(seen, seen) + unseen) / df)

@@ -1,0 +1,168 @@
+"""Cox's partial likelihood, from running sums over the times of events.
+
+A *slot* is one distinct event time in one stratum. Slots are ordered by stratum and then by time,
+so each row is at risk in one unbroken run of them. The working problem is that of a Poisson
+model, in which a row's weight is its expected number of events.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from ..arrays import Array, group_sums
+from .base import Dispersion, Fit, WeightedResponse
+from .newton import AT_LIMIT, Expansion, NewtonObjective
+
+
+@dataclass(frozen=True, eq=False)
+class RiskSets:
+    """Who is at risk of each event.
+
+    Row i is at risk in the slots from `first[i]` up to, but not in, `stop[i]`. `events` holds the
+    rows that end in an event, and `slots` their slots. `tied_share` is Efron's correction: the
+    share of the tied events that have already left when each one happens.
+    """
+
+    strata: Array
+    first: Array
+    stop: Array
+    events: Array
+    slots: Array
+    tied_share: Array
+    changes: scipy.sparse.csr_array
+
+    @classmethod
+    def of(cls, time: Array, status: Array, entry: Array, strata: Array, efron: bool) -> "RiskSets":
+        """From each row's times, and its stratum as a number from 0."""
+        times = np.union1d(time, entry)
+        exits = strata * len(times) + np.searchsorted(times, time)
+        entries = strata * len(times) + np.searchsorted(times, entry)
+        events = np.flatnonzero(status)
+        events = events[np.argsort(exits[events], kind="stable")]
+        keys, starts, slots, sizes = np.unique(
+            exits[events], return_index=True, return_inverse=True, return_counts=True
+        )
+        first = np.searchsorted(keys, entries)
+        stop = np.searchsorted(keys, exits, "right")
+        tied_share = efron * (np.arange(len(events)) - starts[slots]) / sizes[slots]
+        rows = np.arange(len(time))
+        changes = scipy.sparse.csr_array(
+            (np.repeat([1.0, -1.0], len(rows)), (np.r_[stop, first], np.r_[rows, rows])),
+            shape=(len(keys) + 1, len(rows)),
+        )
+        return cls(strata, first, stop, events, slots, tied_share, changes)
+
+    def totals(self, columns: Array) -> Array:
+        """The columns summed over the risk set of each event, shaped (columns, events)."""
+        # Summing back from the last time adds small risk sets first, which keeps their digits.
+        at_risk = np.cumsum((self.changes @ columns.T)[:0:-1], axis=0)[::-1].T[:, self.slots]
+        if not self.tied_share.any():
+            return at_risk
+        tied = group_sums(columns[:, self.events], self.slots)[:, self.slots]
+        return at_risk - self.tied_share * tied
+
+    def exposures(self, increments: Array) -> Array:
+        """Increments (columns, events), summed for each row over the events while at risk."""
+        running = np.cumsum(group_sums(increments, self.slots), axis=1)
+        running = np.hstack([np.zeros((len(running), 1)), running])
+        exposures = running[:, self.stop] - running[:, self.first]
+        if self.tied_share.any():
+            missed = group_sums(increments * self.tied_share, self.slots)
+            exposures[:, self.events] -= missed[:, self.slots]
+        return exposures
+
+
+class _Hazards(NamedTuple):
+    """Each row's relative hazard, and their total over the risk set of each event."""
+
+    relative: Array
+    totals: Array
+
+
+@dataclass(eq=False)
+class PartialLikelihood(NewtonObjective):
+    """-2 log L of a proportional-hazards model. `weights` are 1, or 0 for rows left out."""
+
+    risk_sets: RiskSets
+    weights: Array
+    offset: Array | float
+
+    assumed = Dispersion(known=1.0)
+    has_exact_curvature = False
+    absorbs_constant = True
+    max_grid = 80
+
+    def _centred(self, columns: Array, weights: Array) -> Array:
+        """The columns less their means in each stratum, which the baseline hazards take up."""
+        strata = self.risk_sets.strata
+        totals = np.bincount(strata, weights)
+        means = group_sums(columns * weights, strata) / np.where(totals > 0, totals, 1)
+        return columns - means[:, strata]
+
+    def identifying(self, design: Array) -> Array:
+        counted = self.weights * (self.risk_sets.stop > self.risk_sets.first)
+        # Taking out one row of each stratum, not its mean, leaves a constant exactly zero.
+        strata = self.risk_sets.strata
+        example = np.zeros(strata.max() + 1, int)
+        example[strata[counted > 0]] = np.flatnonzero(counted)
+        return (design - design[:, example[strata]]) * counted
+
+    def whiten(self, columns: Array, fit: Fit) -> Array:
+        return self._centred(columns, fit.weights) * np.sqrt(fit.weights)
+
+    def unwhitened_cov(self, design: Callable[[], Array], fit: Fit) -> Array:
+        return self.cov_at(design(), fit.predictor)
+
+    def row_losses(self, fit: Fit) -> Array:
+        """The deviances of the Poisson model."""
+        events = np.isin(np.arange(len(self.weights)), self.risk_sets.events) & (fit.weights > 0)
+        return 2 * scipy.special.kl_div(events, fit.weights)
+
+    def first_guess(self) -> WeightedResponse:
+        return WeightedResponse(self.safe_predictor(), self.weights)
+
+    def safe_predictor(self) -> Array:
+        return np.zeros(len(self.weights))
+
+    def _hazards(self, predictor: Array) -> _Hazards:
+        log_hazard = predictor + self.offset
+        relative = self.weights * np.exp(log_hazard - log_hazard.max())
+        totals = self.risk_sets.totals(relative[None])[0]
+        # The event of a row that is left out tells nothing.
+        return _Hazards(relative, np.where(self.weights[self.risk_sets.events] > 0, totals, np.inf))
+
+    def loss(self, predictor: Array, nuisance: Array | None) -> float:
+        relative, totals = self._hazards(predictor)
+        events = self.risk_sets.events
+        chances = (relative[events] / totals)[self.weights[events] > 0]
+        return float(-2 * np.log(chances).sum()) if (chances > 0).all() else np.inf
+
+    def expand(self, predictor: Array, nuisance: Array | None) -> Expansion | None:
+        relative, totals = self._hazards(predictor)
+        if not (totals > 0).all():
+            return None
+        expected = np.maximum(relative * self.risk_sets.exposures(1 / totals[None])[0], 0)
+        martingale = -expected
+        martingale[self.risk_sets.events] += self.weights[self.risk_sets.events]
+        residual = martingale / np.where(expected > 0, expected, np.inf)
+        at_limit = relative[self.weights > 0].min() < AT_LIMIT
+        return Expansion(residual, expected, at_limit)
+
+    def information(self, span: Array, predictor: Array, expansion: Expansion) -> Array:
+        relative, totals = self._hazards(predictor)
+        means = self.risk_sets.totals(span * relative) / totals
+        return (span * expansion.weights) @ span.T - means @ means.T
+
+    def row_scores(self, columns: Array, predictor: Array) -> Array:
+        """Each row's share of the score of each column (Lin and Wei 1989)."""
+        relative, totals = self._hazards(predictor)
+        risk_sets = self.risk_sets
+        means = risk_sets.totals(columns * relative) / totals
+        expected = columns * risk_sets.exposures(1 / totals[None])
+        scores = relative * (risk_sets.exposures(means / totals) - expected)
+        events = risk_sets.events
+        scores[:, events] += (columns[:, events] - means) * self.weights[events]
+        return scores

@@ -1,0 +1,174 @@
+"""The contents of a fit's summary."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from ..inference.contrasts import Contrasts
+from ..inference.method import ContrastResult
+from ..report.summary import Summary, Table, number
+from .equations import origin_of, outcome, ranges
+from .lines import Line
+from .tables import Tables
+from .uncertainty import Uncertainty
+
+# A BIC that is higher by less than this is no strong evidence against a count (Raftery 1995).
+_RIVAL_CRITERION = 6
+
+_Cells = dict[str, list[str]]
+
+
+def _table(title: str, names: list[str], groups: list[str], columns: _Cells) -> Table:
+    rows = [f"{group}: {name}" if group else name for group in groups for name in names]
+    return Table(
+        title, list(columns), [list(row) for row in zip(rows, *columns.values(), strict=True)]
+    )
+
+
+def _interval_headings(alpha: float) -> tuple[str, str]:
+    return f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"
+
+
+def _cells(result: ContrastResult, label: str, alpha: float) -> _Cells:
+    """The results as text, without the columns that are blank."""
+    headings = [label, "std err", "p-value", *_interval_headings(alpha)]
+    columns = {
+        heading: [number(value, is_pvalue=heading == "p-value") for value in values]
+        for heading, values in zip(headings, result, strict=True)
+    }
+    return {heading: cells for heading, cells in columns.items() if any(cells) or heading == label}
+
+
+def _result(frame: pd.DataFrame, name: str) -> ContrastResult:
+    return ContrastResult(
+        frame[name], *(frame[f"{name}_{part}"] for part in ContrastResult._fields[1:])
+    )
+
+
+def _found_knots(tables: Tables) -> Table:
+    line = tables.line
+    found = tables.uncertainty.found(line)
+    se, lower, upper = (part[found] for part in tables.knots())
+    # They are written together, so that all get the digits that tell them apart.
+    places = line.axis.text(np.concatenate([line.basis.knots[found], lower, upper]))
+    knots, *ends = np.reshape(places, (3, -1)).tolist()
+    columns = {"knot": knots}
+    if np.isfinite(se).any():
+        heading = f"std err ({line.axis.per}s)" if line.axis.per else "std err"
+        columns[heading] = [number(error / line.basis.scale) for error in se]
+    columns |= zip(_interval_headings(tables.alpha), ends, strict=True)
+    return _table("Estimated knots", [line.name] * len(knots), [""], columns)
+
+
+def _line_tables(tables: Tables) -> list[Table]:
+    line = tables.line
+    groups = tables.groups.names
+    segments = tables.segments()
+    columns = {"rows": list(map(str, segments.nobs))}
+    columns |= _cells(_result(segments, "slope"), "slope", tables.alpha)
+    columns["intercept"] = list(map(number, segments.intercept))
+    title = f"Segments, slopes per {line.axis.per}" if line.axis.per else "Segments"
+    out = [_table(title, ranges(line), groups, columns)]
+    if not len(line.basis.knots):
+        return out
+
+    if tables.uncertainty.found(line).any():
+        out.append(_found_knots(tables))
+    knots = tables.knot_table()
+    names = [f"at {line.name} = {knot}" for knot in line.axis.text(line.edges)[1:-1]]
+    if knots.slope_change.ne(0).any():
+        changes = _cells(_result(knots, "slope_change"), "change", tables.alpha)
+        out.append(_table("Changes of slope", names, groups, changes))
+    if line.basis.jump:
+        out.append(
+            _table("Jumps", names, groups, _cells(_result(knots, "jump"), "jump", tables.alpha))
+        )
+    return out
+
+
+def _other_coefficients(uncertainty: Uncertainty, alpha: float) -> list[Table]:
+    design = uncertainty.fit.design
+    moving = {factor for line in uncertainty.lines for factor in line.moving}
+    blocks = [block for block in design.blocks if block.factors and not moving & set(block.factors)]
+    if not blocks:
+        return []
+    columns = np.concatenate([block.columns for block in blocks])
+    result = uncertainty.method().contrasts(Contrasts(np.eye(len(design.names))[columns]), alpha)
+    names = [design.names[column] for column in columns]
+    return [_table("Other coefficients", names, [""], _cells(result, "coef", alpha))]
+
+
+def _count_notes(uncertainty: Uncertainty, line: Line) -> list[str]:
+    """What find="auto" came near to choosing."""
+    term = uncertainty.term_of(line)
+    if uncertainty.search is None or term not in uncertainty.search.chosen:
+        return []
+    sets, _, criteria = uncertainty.search.chosen[term]
+    notes = []
+    rivals = [
+        len(knots)
+        for knots, excess in zip(sets, criteria, strict=True)
+        if 0 < excess < _RIVAL_CRITERION
+    ]
+    if rivals:
+        counts = " or ".join(map(str, rivals))
+        notes.append(f"The data would also support {counts} as the number of knots in {line.name}.")
+    if np.isnan(criteria).any():
+        notes.append(
+            f"More knots in {line.name} would fit better, but only because of a single row; "
+            "check it for an outlier."
+        )
+    return notes
+
+
+def _notes(uncertainty: Uncertainty, lines: list[Line], has_covariates: bool) -> list[str]:
+    held = ", with other factors at their first level and other numbers at 0"
+    notes = []
+    for line in lines:
+        notes.append(f"Intercepts are at {line.name} = {origin_of(line)}{held * has_covariates}.")
+        notes += _count_notes(uncertainty, line)
+    method = uncertainty.method()
+    if uncertainty.n_found:
+        notes.append(f"Intervals are {method.description}, given the number of knots.")
+        notes.append("A change at an estimated knot has no valid p-value; use test_linearity().")
+    elif uncertainty.bootstrap:
+        notes.append(f"Intervals are {method.description}.")
+    if method is uncertainty.profile and uncertainty.fit.adapter.dependence.robust:
+        notes.append(
+            "Standard errors are those of the fit's covariance. Intervals and p-values also "
+            "correct its small-sample bias."
+        )
+    if uncertainty.overdispersion and not uncertainty.bootstrap:
+        notes.append(
+            f"The counts are overdispersed, with {number(uncertainty.overdispersion)} times the "
+            "model's variance. Errors and intervals allow for that."
+        )
+    if uncertainty.fit.penalised:
+        notes.append("The fit is penalised, so it has no standard errors.")
+    return notes
+
+
+def summarize(
+    uncertainty: Uncertainty,
+    lines: list[Line],
+    alpha: float,
+    figures: Mapping[str, float],
+    strength: float | Mapping[str, float] | None,
+) -> Summary:
+    fit = uncertainty.fit
+    facts = {
+        "Response": outcome(lines[0]),
+        "Model": fit.adapter.name,
+        "Observations": number(fit.adapter.n_obs),
+    }
+    if not fit.penalised:
+        facts["Covariance"] = fit.adapter.covariance_name(fit.results)
+    facts |= {name: text for name, value in figures.items() if (text := number(value))}
+    if strength is not None:
+        strengths = strength.values() if isinstance(strength, Mapping) else [strength]
+        facts["Strength"] = ", ".join(map(number, strengths))
+    tables = [table for line in lines for table in _line_tables(Tables(uncertainty, line, alpha))]
+    others = _other_coefficients(uncertainty, alpha)
+    notes = _notes(uncertainty, lines, bool(others) or len(uncertainty.lines) > 1)
+    return Summary("Piecewise-linear regression", facts, tables + others, notes)

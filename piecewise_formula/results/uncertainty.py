@@ -1,0 +1,160 @@
+"""Which interval method reads a fit, and on what estimate."""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import Array
+from ..formulas.design import Factor
+from ..inference.estimate import Estimate
+from ..inference.found import FoundKnots
+from ..inference.linearised import Linearised
+from ..inference.method import IntervalMethod, Wald
+from ..inference.profile import Profile
+from ..inference.selection import Counts, Selection
+from ..messages import check_choice
+from ..models.fitted import FittedModel
+from ..models.refit import Refitter
+from ..search.driver import DEFAULT_SOLVER
+from ..search.solver import Solution
+from .lines import Line
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """A finished search, with each term's factor in the final fit.
+
+    `chosen` holds, by term, the evidence on which find="auto" chose its count.
+    """
+
+    found: FoundKnots
+    factors: Sequence[Factor]
+    chosen: dict[int, Selection] = field(default_factory=dict)
+
+
+class Uncertainty:
+    """What tables, tests and plots need to know of a fit, its lines, and any search behind it."""
+
+    def __init__(self, fit: FittedModel, lines: list[Line], search: Search | None = None) -> None:
+        self.fit = fit
+        self.lines = lines
+        self.search = search
+        self.searched = search.factors if search else ()
+        self.n_found = search.found.n_found if search else 0
+        self.bootstrap: IntervalMethod | None = None
+        self._selections = dict(search.chosen) if search else {}
+
+    def with_bootstrap(self, bootstrap: IntervalMethod) -> "Uncertainty":
+        other = copy(self)
+        other.bootstrap = bootstrap
+        return other
+
+    def term_of(self, line: Line) -> int | None:
+        """The line's searched term, if it has one."""
+        return next((i for i, factor in enumerate(self.searched) if factor in line.terms), None)
+
+    def found(self, line: Line) -> Array:
+        """Which of the line's knots were estimated."""
+        term = self.term_of(line)
+        if self.search is None or term is None:
+            return np.zeros(len(line.basis.knots), bool)
+        return np.isin(line.basis.knots, self.search.found.places(term))
+
+    @cached_property
+    def df(self) -> float:
+        """The observations, less the coefficients that they determine and the found knots."""
+        estimate = self.fit.estimate
+        n_undetermined = 0 if estimate.null_space is None else len(estimate.null_space)
+        return float(self.fit.adapter.n_obs - len(estimate.params) + n_undetermined - self.n_found)
+
+    # Methods
+
+    @property
+    def _has_searched(self) -> bool:
+        """Whether the data had any say in the knots, if only to choose none."""
+        return bool(self.search and (self.n_found or self.search.chosen))
+
+    @cached_property
+    def linearised(self) -> Linearised:
+        """After a search, the model near its fit."""
+        assert self.search is not None
+        return Linearised(self.search.found, self.fit.adapter.dependence, self.df)
+
+    @property
+    def overdispersion(self) -> float | None:
+        """The dispersion that the intervals allow for, where the fit itself does not."""
+        return self.linearised.overdispersion if self._has_searched else None
+
+    @cached_property
+    def wald(self) -> Wald:
+        """The fit's own kind of covariance, which after a search counts the knots as parameters."""
+        if self.search is None or not self.n_found:
+            return Wald(self.fit.estimate)
+        found = self.search.found
+        own = self.fit.estimate
+        assert own.null_space is not None
+        params = np.pad(own.params, (0, found.n_found))
+        null_space = np.pad(own.null_space, [(0, 0), (0, found.n_found)])
+        if self.fit.adapter.sums_squares and not self.fit.adapter.dependence.robust:
+            dispersion = self.linearised.pooled[0] if self.df > 0 else np.nan
+            df = self.df if np.isfinite(own.df) else np.inf
+            return Wald(
+                Estimate(params, dispersion * self.linearised.unit_cov(), df, null_space), found
+            )
+        if found.has_step.any():
+            own = Refitter(self.fit).extended(found.steps[found.has_step], in_place=True)
+        kept = np.append(np.ones(len(found.params), bool), found.has_step)
+        return Wald(
+            replace(own.transformed(np.eye(len(params))[:, kept]), null_space=null_space), found
+        )
+
+    @cached_property
+    def _dispersed(self) -> Wald:
+        """Wald's method, allowing for any overdispersion."""
+        if self.overdispersion is None:
+            return self.wald
+        estimate = self.wald.estimate
+        return Wald(
+            replace(estimate, cov=self.overdispersion * estimate.cov, df=self.df), self.wald.found
+        )
+
+    @cached_property
+    def profile(self) -> Profile | None:
+        """The profile method, unless there was no search or it has left no residuals."""
+        if not (self._has_searched and self.df > 0):
+            return None
+        if not (self.n_found or self.fit.adapter.dependence.robust):
+            return None
+        return Profile(self._dispersed, self.linearised)
+
+    def method(self, asked: str | None = None) -> IntervalMethod:
+        """The method that the user has asked for by name, or else the best one."""
+        check_choice("method", asked, [None, "profile", "wald"])
+        if asked == "wald":
+            return (
+                self.wald
+                if self.bootstrap is None
+                else Wald(self.bootstrap.estimate, self.wald.found)
+            )
+        if asked == "profile" and (self.bootstrap or not self.profile):
+            raise ValueError(
+                "method='profile' is for knots that find_knots has placed, with no bootstrap; "
+                "leave method out."
+            )
+        return self.bootstrap or self.profile or self._dispersed
+
+    def selection(self, term: int) -> Selection:
+        """The evidence for each count of a searched term, up to the highest that was tried."""
+        assert self.search is not None
+        if term not in self._selections:
+            found = self.search.found
+            problem = found.problem.only(term, found.knots)
+            solutions = DEFAULT_SOLVER.solve(problem, found.counts[term], every_count=True)
+            solutions[found.counts[term] :] = [Solution(found.knots[term], found.fit.loss)]
+            self._selections[term] = Counts(
+                problem, solutions, self.fit.adapter.dependence
+            ).select()
+        return self._selections[term]
