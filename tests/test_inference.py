@@ -241,3 +241,65 @@ def test_bootstrap_keeps_serial_dependence():
     fits = (find_knots("y ~ hinge(x, find=1)", data, fit_kwargs=options) for options in (None, HAC))
     plain, blocks = (res.bootstrap(200, rng=0).knot_table().knot_se[0] for res in fits)
     assert blocks > 1.7 * plain
+
+
+@pytest.mark.filterwarnings("ignore::piecewise_formula.PiecewiseWarning")
+@pytest.mark.parametrize(
+    "response, model, options",
+    [
+        ("time", smf.phreg, {"groups": "id"}),
+        ("y", smf.negativebinomial, {"cov_type": "cluster", "cov_kwds": {"groups": "id"}}),
+        ("y", smf.ols, {"cov_type": "cluster", "cov_kwds": {"groups": ["id", "other"]}}),
+    ],
+)
+def test_copied_rows_in_clusters_are_no_evidence(response, model, options):
+    rng = np.random.default_rng(3)
+    once = {"x": rng.uniform(0, 10, 60), "time": rng.exponential(size=60), "id": np.arange(60)}
+    once["y"] = rng.negative_binomial(2, 0.2, 60)
+    data = pd.concat([pd.DataFrame(once)] * 12).assign(other=rng.integers(30, size=720))
+    formula = f"{response} ~ hinge(x, find='auto')"
+    declared, ignored = (
+        find_knots(formula, data, model, max_knots=1, fit_kwargs=o) for o in (options, {})
+    )
+    assert len(declared.knots) == 0 and declared.test_linearity().pvalue > 0.05
+    assert ignored.test_linearity().pvalue < declared.test_linearity().pvalue / 3
+
+
+@pytest.mark.filterwarnings("ignore::piecewise_formula.PiecewiseWarning")
+@pytest.mark.parametrize(
+    "model, options",
+    [
+        (smf.glm, {"scale": 1e4}),
+        (smf.ols, {"cov_type": "fixed scale", "cov_kwds": {"scale": 1e4}}),
+        (smf.ols, {"cov_type": "fixed_scale", "cov_kwds": {"scale": 1e4}}),
+    ],
+)
+def test_a_fixed_scale_reaches_the_test_and_the_count(df, model, options):
+    res = find_knots("y ~ hinge(x, find=1)", df, model, fit_kwargs=options)
+    gain = (rss(df.x, df.y, []) - rss(df.x, df.y, res.knots)) / 1e4
+    assert res.test_linearity().statistic == pytest.approx(gain, rel=0.01)
+    assert res.test_linearity().pvalue > stats.chi2.sf(gain, 1)
+    assert res.selection.criterion.idxmin() == 0
+
+
+@pytest.mark.parametrize("cov_type", ["hac-groupsum", "nw-groupsum", "hac-panel", "nw-panel"])
+def test_shocks_that_panels_share_or_keep_are_no_knots(cov_type):
+    rng, time = np.random.default_rng(1), np.tile(np.arange(30), 20)
+    shocks = rng.normal(size=30)[time]
+    if "panel" in cov_type:
+        shocks = rng.normal(size=(20, 30)).cumsum(axis=1).cumsum(axis=1).ravel() * np.sin(time / 5)
+    data = {"x": time, "y": shocks + 0.3 * rng.normal(size=600)}
+    options = {"cov_type": cov_type, "cov_kwds": {"time": time, "maxlags": 2}}
+    res = find_knots("y ~ hinge(x, find='auto')", data, fit_kwargs=options)
+    assert len(res.knots) == 0 and res.test_linearity().pvalue > 0.05
+
+
+@simulated
+def test_serial_errors_follow_the_rows_when_x_is_not_time():
+    rng, false = np.random.default_rng(4), []
+    for _ in range(60):
+        x = 10 * np.sin(np.arange(150) / 25) + autocorrelated(rng, 150, 0.7)
+        data = {"x": x, "y": autocorrelated(rng, 150, 0.8)}
+        res = find_knots("y ~ hinge(x, find='auto')", data, max_knots=2, fit_kwargs=HAC)
+        false.append([res.test_linearity().pvalue < 0.05, len(res.knots) > 0])
+    assert np.mean(false, axis=0).max() <= 0.12

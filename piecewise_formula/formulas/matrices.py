@@ -86,7 +86,7 @@ def _columns(formula: str, data: pd.DataFrame) -> dict[str, pd.Series]:
             ):
                 columns[name] = pd.to_numeric(column)
         elif (
-            column.dtype.kind in "iuf" and column.hasnans and not isinstance(column.dtype, np.dtype)
+            not isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf" and column.hasnans
         ):
             columns[name] = column.astype(float)
     return columns

@@ -36,7 +36,7 @@ class _Pickler(pickle.Pickler):
                 for namespace in private.patsy_namespaces(thing)
             ]
             return patsy.EvalEnvironment, (namespaces, thing.flags)
-        if private.patsy_refuses_pickling(thing) or private.evaluates_on_loading(thing):
+        if private.patsy_refuses_pickling(thing) or private.changes_on_loading(thing):
             return object.__new__, (type(thing),), vars(thing), None, None, _set_state
         return NotImplemented
 

@@ -140,11 +140,12 @@ def as_eval_env(scope: dict[str, object]) -> object:
     return patsy.EvalEnvironment([scope]) if _spec_name() == "design_info" else scope
 
 
-def evaluates_on_loading(thing: object) -> bool:
-    """Whether unpickling this would evaluate a formula again."""
+def changes_on_loading(thing: object) -> bool:
+    """Whether unpickling this would evaluate a formula again, or take alpha for its logarithm."""
     from statsmodels.base.data import ModelData
+    from statsmodels.discrete.discrete_model import NegativeBinomial
 
-    return isinstance(thing, ModelData)
+    return isinstance(thing, ModelData | NegativeBinomial)
 
 
 def bare(results: "Results") -> "Results":

@@ -4,6 +4,10 @@ Plain percentiles are too short. Resampled residuals are shrunken, blocks cut a 
 and nothing allows for the spread being itself an estimate. So each contrast's draws are stretched
 by its robust standard error over the one that the resamples imply, and its tails from those of z
 to those of t (Hesterberg 2015).
+
+Where the draws' median is off the estimate, percentiles take that for skewness and follow it, which
+doubles a bias such as that of a band at its knot. The resamples cannot tell the two apart, so an
+interval allows for both.
 """
 
 from dataclasses import replace
@@ -68,10 +72,13 @@ class Bootstrap(IntervalMethod):
         distinct_df, which = np.unique(df.round(1), return_inverse=True)
         widening = (critical(tails, distinct_df) / critical(tails, np.inf))[:, which]
         se = stretch * draws.std(axis=0, ddof=1)
-        draws = middle + (draws - middle) * stretch * widening
+        deviations = (draws - middle) * stretch * widening
 
-        lower, upper = np.quantile(draws, [alpha / 2, 1 - alpha / 2], axis=0, method="weibull")
-        beyond = np.count_nonzero(draws * np.sign(value) <= 0, axis=0)
+        bias = np.abs(middle - value)
+        below, above = np.quantile(deviations, [alpha / 2, 1 - alpha / 2], axis=0, method="weibull")
+        lower = value - bias + below
+        upper = value + bias + above
+        beyond = np.count_nonzero(np.abs(value) - bias + deviations * np.sign(value) <= 0, axis=0)
         pvalue = np.where(se > 0, np.minimum(2 * (beyond + 1) / (len(draws) + 1), 1), np.nan)
         parts = [se, pvalue, np.minimum(lower, value), np.maximum(upper, value)]
         return ContrastResult(value, *np.where(np.isnan(value), np.nan, parts))

@@ -4,6 +4,7 @@ import numpy as np
 import scipy
 
 from ..arrays import Array, dot, residualize
+from .estimate import critical
 from .noise import simulate_noise
 
 #: The size of a found jump is biased away from zero. This inflation made it cover 95-98% for jumps
@@ -46,8 +47,6 @@ def knot_inflation(base: Array, hinges: Array, step: Array, signal: Array, df: f
     spans = _orthonormal_beyond(hinges, base)
     width = spans.shape[1]
     regular = _orthonormal_beyond(step[None, None], np.vstack([base, spans[0]]))[0]
-    if not regular.any():
-        return 1.0
     directions = np.vstack([*spans, regular])
     noise = simulate_noise(directions, df + width + 1, _N_DRAWS)
 
@@ -58,8 +57,10 @@ def knot_inflation(base: Array, hinges: Array, step: Array, signal: Array, df: f
         at_truth = noise.mean_squares * (df + width + 1) - np.sum(
             noise.products[:width] ** 2, axis=0
         )
-        ratios /= np.maximum(at_truth - ratios, np.finfo(float).eps)
+        ratios /= np.maximum(at_truth - ratios, np.finfo(float).eps) / df
     searched, ordinary = np.quantile(ratios, _LEVELS, axis=1).mean(axis=0)
+    if not regular.any():  # at the edge of the data a knot has no derivative of its own
+        ordinary = np.mean(critical(1 - _LEVELS, df) ** 2)
     return float(np.clip(searched / ordinary, 1, _MOST_INFLATION))
 
 

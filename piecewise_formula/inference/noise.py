@@ -23,7 +23,11 @@ def simulate_noise(directions: Array, df: float, n_draws: int) -> Noise:
     The draws are always the same, so that the same data give the same answer.
     """
     sizes, axes = np.linalg.eigh(directions @ directions.T)
-    kept = (sizes > _LEAST_EIGENVALUE * sizes[-1]) & (np.arange(len(sizes)) >= len(sizes) - df)
+    sizes = np.maximum(sizes, 0)
+    # Axes are left out only if they must be, or else rounding would decide how many are drawn.
+    kept = np.arange(len(sizes)) >= len(sizes) - df
+    if not kept.all():
+        kept &= sizes > _LEAST_EIGENVALUE * sizes[-1]
     rng = np.random.default_rng(0)
     # The symmetric root is the one that the order of the rows cannot change.
     seen = rng.standard_normal((n_draws, len(directions))) @ axes[:, kept]

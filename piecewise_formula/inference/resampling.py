@@ -118,4 +118,6 @@ def resampled_searches(
 
 
 def _search(problem: Problem, counts: Sequence[int]) -> list[Array]:
+    if not counts:
+        return []
     return [solutions[-1].knots for solutions in DEFAULT_SOLVER.solve_terms(problem, counts)]

@@ -25,6 +25,10 @@ _MOST_PASSES = 4
 # In an outermost gap, a knot is taken to within this share of the gap from the last value. The fit
 # stays the same there, while the slope of the end segment grows without bound.
 _ALMOST_THE_EDGE = 1e-5
+# A calibration has rivals all along x, and others close enough together, in standard errors, to
+# lose under 1% of the likelihood ratio.
+_FAR_RIVALS = 24
+_NEAR_RIVALS = np.linspace(-3.5, 3.5, 24)
 # Beyond this many multipliers, a knot is calibrated as if their changes had fixed proportions.
 _MOST_MULTIPLIERS = 8
 
@@ -72,7 +76,7 @@ class Tracer:
                 break
         inflation = JUMP_INFLATION
         if not self.jump:
-            inflation = self._inflation(whitened, fits.places[searchable], dispersion, df)
+            inflation = self._inflation(whitened, dispersion, df)
         centre = int(fits.places.searchsorted(self.held.places[self.j]))
         return Trace(fits, whitened.shared.root, self.held.positions, inflation, least, centre)
 
@@ -113,7 +117,19 @@ class Tracer:
         most = min(_FINE_JUMP, self.held.problem.objective.max_grid)
         return thin(np.setdiff1d(self._values_within(low, high), tried), most)
 
-    def _inflation(self, whitened: Whitened, rivals: Array, dispersion: float, df: float) -> float:
+    def _rivals(self) -> Array:
+        """Places that the search could choose in a simulation.
+
+        Their number is fixed, so that the same draws serve whatever the units and the rounding.
+        """
+        low, high = np.clip(self._range(), *self.constraints.limits)
+        values = self.constraints.values
+        first, last = values.searchsorted([low, high]).clip(max=len(values) - 1)
+        far = values[first + np.arange(_FAR_RIVALS) * (last - first) // (_FAR_RIVALS - 1)]
+        near = self.held.places[self.j] + self.held.errors[self.j] * _NEAR_RIVALS
+        return np.append(far, near).clip(low, high)
+
+    def _inflation(self, whitened: Whitened, dispersion: float, df: float) -> float:
         """The calibration, with the fitted bend as the truth and the other knots linearised."""
         held = self.held
         term = whitened.term
@@ -127,7 +143,7 @@ class Tracer:
         multipliers = (
             change[None] if len(term.multipliers) > _MOST_MULTIPLIERS else term.multipliers
         )
-        hinges = self._hinges(term.x, np.append(knot, rivals[rivals != knot]))
+        hinges = self._hinges(term.x, np.append(knot, self._rivals()))
         step, signal = whitened.whiten(np.array([steps[self.j], change * hinges[0]]))
         hinges = whitened.whiten(hinges[:, None] * multipliers)
         return knot_inflation(base, hinges, step, signal / np.sqrt(dispersion), df)

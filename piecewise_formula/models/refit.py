@@ -93,7 +93,8 @@ class Refitter:
             except (ValueError, np.linalg.LinAlgError):
                 return None
         complained = any(warning.category.__name__ in _FAILED_FIT for warning in caught)
-        if results is None or not getattr(results, "converged", not complained):
+        inner = getattr(results, "results_constrained", results)  # the outer takes no steps
+        if not getattr(inner, "converged", not complained):
             return None
         params = results.params[self.fit.first : self.fit.first + len(mix)] @ mix * size
         return params if np.isfinite(params).all() else None

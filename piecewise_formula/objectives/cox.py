@@ -110,6 +110,9 @@ class PartialLikelihood(NewtonObjective):
         example[strata[counted > 0]] = np.flatnonzero(counted)
         return (design - design[:, example[strata]]) * counted
 
+    def felt(self, move: Array, expansion: Expansion) -> Array:
+        return self._centred(move[None], expansion.weights)[0] * (expansion.weights > 0)
+
     def whiten(self, columns: Array, fit: Fit) -> Array:
         return self._centred(columns, fit.weights) * np.sqrt(fit.weights)
 

@@ -77,6 +77,10 @@ class NewtonObjective(Objective):
         """Half the loss's second derivative in the coefficients of these columns."""
         return (span * expansion.weights) @ span.T
 
+    def felt(self, move: Array, expansion: Expansion) -> Array:
+        """A move of the predictor, less any part that changes no mean."""
+        return move
+
     def counted(self) -> Array:
         return self.weights > 0
 
@@ -152,20 +156,21 @@ class NewtonObjective(Objective):
 
     def without_separated_rows(self, design: Array) -> tuple[Objective, Array] | None:
         span, mix = orthonormal(self.identifying(design))
-        move = np.zeros(design.shape[1])
+        move = felt = np.zeros(design.shape[1])
         with np.errstate(all="ignore"):
             for count, iterate in enumerate(self._descent(span, None)):
                 move = iterate.move
+                felt = np.abs(self.felt(move, iterate.expansion))
                 if count >= _FAR_ENOUGH:
                     break
-        separated = np.abs(move) > _ESCAPING * np.abs(move).max()
+        separated = felt > _ESCAPING * felt.max()
         remaining = copy(self)
         remaining.weights = self.weights * ~separated
         if not remaining.weights.any() or not separated.any():
             return None
-        if len(null_space(remaining.identifying(span))) == 0:
+        if len(null_space(remaining.identifying(design))) == len(design) - len(span):
             return None  # the other rows pin every coefficient down, so the fault lies elsewhere
-        return remaining, span @ move @ mix * _FAR_ENOUGH / np.abs(move[separated]).min()
+        return remaining, span @ move @ mix * _FAR_ENOUGH / felt[separated].min()
 
 
 def _positive_definite(matrix: Array) -> bool:

@@ -89,7 +89,9 @@ class Doubts:
     def _beats(self, worse: float, better: float, ratio: float) -> bool:
         """Whether one loss is below another by more than this likelihood ratio."""
         objective = self.found.problem.objective
-        df = max(self.uncertainty.df, 1)
+        df = max(
+            self.uncertainty.fit.adapter.n_obs - len(self.found.params) - self.found.n_found, 1
+        )
         if objective.sums_squares and objective.assumed.known is None:
             dispersion = better / df
         else:

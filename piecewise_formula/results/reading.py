@@ -91,7 +91,7 @@ def _check_unchanged(line: Line) -> None:
         values |= {factor: factor.columns(line.x[sample]) for factor in line.terms}
         columns = np.concatenate([design.positions(factor).ravel() for factor in line.terms])
         rebuilt = design.rows(values, len(sample))[:, columns]
-        if np.allclose(rebuilt, exog[sample][:, columns], rtol=_SAME, atol=0):
+        if (np.abs(rebuilt - exog[sample][:, columns]) <= _SAME * np.abs(rebuilt)).all():
             return
     raise ValueError(
         f"The knots or data behind {line.name} have changed since this model was fitted; fit it "

@@ -44,11 +44,12 @@ def bootstrap(uncertainty: Uncertainty, n_resamples: int, rng: np.random.Generat
     units = adapter.dependence.units(n_rows)
     check_enough(uncertainty.df, units)
 
-    if uncertainty.search and uncertainty.n_found:
-        linearised: Linearised | None = uncertainty.linearised
-        resamples = _searches(uncertainty.search.found, adapter, units, rng)
+    linearised = (
+        uncertainty.linearised if uncertainty.n_found else _linearised(uncertainty, adapter)
+    )
+    if linearised is not None and (uncertainty.n_found or not adapter.sums_squares):
+        resamples = _searches(linearised.found, adapter, units, rng)
     else:
-        linearised = _linearised(uncertainty, adapter)
         resamples = _refits(refitter, units, rng)
     return Bootstrap(uncertainty.wald, collect(resamples, n_resamples), linearised, units.max() + 1)
 
@@ -56,6 +57,8 @@ def bootstrap(uncertainty: Uncertainty, n_resamples: int, rng: np.random.Generat
 def _searches(
     found: FoundKnots, adapter: ModelAdapter, units: Array, rng: np.random.Generator
 ) -> Iterator[Draws | None]:
+    """By the model's objective, which is faster than statsmodels, and searches if it must."""
+
     def objective_on(rows: Array, labels: Array) -> Objective:
         return adapter.resampled(adapter.exog[rows], rows, labels).objective()
 
@@ -65,6 +68,7 @@ def _searches(
 
 
 def _refits(refitter: Refitter, units: Array, rng: np.random.Generator) -> Iterator[Draws | None]:
+    """At known knots, with no need of an objective."""
     params = refitter.fit.params
     if refitter.adapter.sums_squares:
         columns, y = refitter.adapter.whitened
