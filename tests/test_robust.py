@@ -84,9 +84,7 @@ def test_the_autoregression_maximises_the_restricted_likelihood(ar):
     def loss(partials):
         cov = contrasts @ correlations(Autoregression(partials)) @ contrasts.T
         squares = series @ contrasts.T @ np.linalg.solve(cov, contrasts @ series)
-        return (
-            len(cov) * np.log(squares) + np.linalg.slogdet(cov)[1] - np.log1p(-(partials**2)).sum()
-        )
+        return len(cov) * np.log(squares) + np.linalg.slogdet(cov)[1]
 
     assert len(best.partials) == len(ar)
     assert_allclose(best.partials, scipy.optimize.fmin(loss, best.partials, disp=0), atol=2e-3)

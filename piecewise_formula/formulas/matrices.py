@@ -107,6 +107,10 @@ def _with_patsy(
 ) -> Matrices:
     description, whole_factors = _parse(formula)
     quick = {name: _quick(name, columns[name]) for name in whole_factors & columns.keys()}
+    response = formula.partition("~")[0].strip()
+    if response in quick:  # a plain column needs no trip through Python's parser
+        looked_up = patsy.Term([patsy.LookupFactor(response)])
+        description = patsy.ModelDesc([looked_up], description.rhs_termlist)
     source = ChainMap(quick, dict(columns), data)
     if not all(
         callable(one) or isinstance(one, ModuleType | int | float) for one in scope.values()

@@ -20,14 +20,14 @@ estimate and not the truth. The cut-off is
 
 - The *inflation* allows for a knot being no regular parameter. It is simulated, from the fitted
   bend and the design (calibration.py), and tends to 1 as the bend gets clear. The place of a jump
-  has a law of its own (Siegmund 1988; Hansen 2000).
+  has a law of its own (Hansen 2000).
 - The *dispersion* is the model's own, unless the fit declares a robust covariance. Then each
   contrast has its own: the one at which its ordinary variance in the linearised design equals its
   robust one (linearised.py). The usual robust variances are far too small on the residuals of a
   bent line. So unequal variances and clusters get the bias-reduced sandwich of Bell and McCaffrey
   (2002) (sandwich.py), and serial errors an autoregression fitted by restricted likelihood
   (autoregression.py).
-- The *df* are Satterthwaite's (1946): those of the chi-squared law that varies as much as the
+- The *df* are Satterthwaite's: those of the chi-squared law that varies as much as the
   estimated variance does.
 
 All intervals take the number of knots as given. Widening them over rival counts makes some several
@@ -35,10 +35,10 @@ times longer, and still does not cover where a bend is weak.
 
 References
 ----------
-Bell and McCaffrey (2002), Survey Methodology 28, 169-181.
-Hansen (2000), Econometrica 68, 575-603.
-Hinkley (1971), Journal of the American Statistical Association 66, 736-743.
-Muggeo (2003), Statistics in Medicine 22, 3055-3071.
-Satterthwaite (1946), Biometrics Bulletin 2, 110-114.
-Siegmund (1988), International Statistical Review 56, 31-48.
+Bell and McCaffrey (2002). Bias reduction in standard errors for linear regression with multi-stage
+    samples. Survey Methodology 28, 169-181.
+Hansen (2000). Sample splitting and threshold estimation. Econometrica 68, 575-603.
+Hinkley (1971). Inference in two-phase regression. JASA 66, 736-743.
+Muggeo (2003). Estimating regression models with unknown break-points. Statistics in Medicine 22,
+    3055-3071.
 """

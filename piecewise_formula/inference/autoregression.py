@@ -1,8 +1,8 @@
 """Autoregressions for the errors of a regression.
 
 Residuals are less autocorrelated than the errors, most of all at the low frequencies that decide
-the variance of a slope. The restricted likelihood allows for that (Cheang and Reinsel 2000). It is
-maximised over the partial autocorrelations, on Fisher's scale, where it is nearly quadratic.
+the variance of a slope. The restricted likelihood allows for that. It is maximised over
+ the partial autocorrelations, on Fisher's scale, where it is nearly quadratic.
 """
 
 from dataclasses import dataclass
@@ -90,7 +90,7 @@ class RestrictedLikelihood:
         self.df = n - len(span)
         self.mean_square = float(residual @ residual) / self.df
         self._start = Autoregression.by_moments(residual, lags, len(span))
-        # Sums of squares of innovations are quadratic in the filter (Box and Jenkins 1976, A7.4).
+        # Sums of squares of innovations are quadratic in the filter, first rows included.
         both = np.vstack([span, residual / np.sqrt(self.mean_square)])
         orders = range(len(self._start.partials) + 1)
         self._products = np.array(
@@ -103,13 +103,13 @@ class RestrictedLikelihood:
         return np.linalg.cholesky(gram).diagonal() ** 2
 
     def _loss(self, fisher: Array) -> float:
-        """Minus the log likelihood, with Jeffreys' prior to keep its peak off a unit root."""
+        """Minus the log likelihood, with the innovations' variance at its best."""
         process = Autoregression(np.tanh(fisher))
         lengths = self._whitened_lengths(process)
         log_shares = np.log1p(-(process.partials**2))
         log_determinant = -np.arange(1, len(fisher) + 1) @ log_shares
         fit = self.df * np.log(lengths[-1]) + np.log(lengths[:-1]).sum()
-        return float(fit + log_determinant - log_shares.sum()) / 2
+        return float(fit + log_determinant) / 2
 
     def innovation_variance(self, process: Autoregression) -> float:
         return float(self._whitened_lengths(process)[-1]) * self.mean_square / self.df

@@ -3,7 +3,7 @@
 Plain percentiles are too short. Resampled residuals are shrunken, blocks cut a series' dependence,
 and nothing allows for the spread being itself an estimate. So each contrast's draws are stretched
 by its robust standard error over the one that the resamples imply, and its tails from those of z
-to those of t (Hesterberg 2015).
+to those of t.
 
 Where the draws' median is off the estimate, percentiles take that for skewness and follow it, which
 doubles a bias such as that of a band at its knot. The resamples cannot tell the two apart, so an

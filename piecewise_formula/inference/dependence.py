@@ -37,5 +37,5 @@ class Dependence:
 
 
 def usual_lags(n_rows: int) -> int:
-    """Newey and West's (1994) rule of thumb, which is statsmodels' default."""
+    """Newey and West's rule of thumb, which is statsmodels' default."""
     return int(4 * (n_rows / 100) ** (2 / 9))

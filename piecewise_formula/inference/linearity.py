@@ -1,6 +1,6 @@
 """Is there a knot? The best of many places is compared with the best that noise would give.
 
-It is a score test, so only the model without the searched knots is fitted (Davies 1987).
+It is a score test, so only the model without the searched knots is fitted.
 """
 
 import itertools

@@ -70,7 +70,7 @@ class RobustVariance:
         values = by_way.max(axis=0)
         if (
             self.overlap
-        ):  # the two-way sum may be too small, or negative (MacKinnon and others 2024)
+        ):  # the two-way sum may be too small, or negative
             values = np.maximum(values, by_way.sum(axis=0) - self.overlap.variances(directions))
         df = np.min([way.df(directions) for way in self.ways], axis=0)
         if self.serial:

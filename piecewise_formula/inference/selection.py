@@ -96,7 +96,7 @@ class Counts:
         return Autoregression.by_moments(series, self.dependence.lags, len(fit.params) + count)
 
     def _design_effect(self, count: int) -> float:
-        """The sandwich variance of the bends over their ordinary variance (Rao and Scott 1981)."""
+        """The sandwich variance of the bends over their ordinary variance."""
         if not self.dependence.robust or self.dependence.along_rows:
             return 1.0
         fit = self.fit(count)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
+from ..arrays import Array, dot
 from ..formulas.data import check_row_order
 from ..objectives.base import Dispersion, Fit, Objective
 from ..objectives.least_squares import GeneralisedLeastSquares, LeastSquares
@@ -58,7 +58,7 @@ class LinearAdapter(ModelAdapter, serves=("OLS",)):
 
     def standardised(self, columns: Array) -> tuple[Array, Array]:
         # The fit is a pseudo-inverse, which only needs columns of one size.
-        sizes = np.abs(columns).max(axis=1, initial=0)
+        sizes = np.sqrt(dot(columns, columns))
         scales = 1 / np.where(sizes > 0, sizes, 1)
         return columns * scales[:, None], np.diag(scales)
 

@@ -67,7 +67,7 @@ class Refitter:
 
         `in_place` asks only for the covariance, with the extra coefficients at zero.
         """
-        columns = np.vstack([self.fit.exog.T, extra])
+        columns = np.ascontiguousarray(np.vstack([self.fit.exog.T, extra]))
         standard, mix = self.adapter.standardised(columns)
         with hushed():
             twin = self.adapter.rebuilt(standard.T)

@@ -51,7 +51,8 @@ def _read_line(fit: FittedModel, name: str, terms: dict[Factor, Term]) -> Line:
         factor: factor.columns(fit.values(factor)) for factor in fit.design.partners(moving)
     }
     line = Line(fit, name, terms, linear, x, moderators)
-    _check_unchanged(line)
+    if not fit.is_ours:
+        _check_unchanged(line)
     if line.axis.is_date and canonical(fit.adapter.covariance_name(fit.results)) == "hac":
         _check_time_order(line)
 

@@ -13,7 +13,7 @@ from .lines import Line
 from .tables import Tables
 from .uncertainty import Uncertainty
 
-# A BIC that is higher by less than this is no strong evidence against a count (Raftery 1995).
+# A BIC that is higher by less than this is no strong evidence: a Bayes factor under 20.
 _RIVAL_CRITERION = 6
 
 _Cells = dict[str, list[str]]
