@@ -7,9 +7,11 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from samples import kinked
+from scipy import optimize
 
 from piecewise_formula import PiecewiseResults, find_knots
 from piecewise_formula.models.adapter import ModelAdapter
+from piecewise_formula.objectives.quantile import CheckLoss
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(converge|boundary|Hessian|domain|singular)")
 
@@ -153,3 +155,20 @@ def test_a_quantile_line_does_not_depend_on_the_size_of_y():
     with pytest.raises(ValueError, match="stopped short"):
         fit = smf.quantreg("I(y * 1e-9) ~ hinge(x, 30)", DF).fit(q=0.9)
         PiecewiseResults(fit).segments()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_simplex_against_a_linear_programme(seed):
+    """Even x, whole-number responses and repeated rows all make ties."""
+    rng = np.random.default_rng(seed)
+    n, q = [8, 40, 300][seed % 3], [0.5, 0.1, 0.75, 0.5][seed % 4]
+    x = np.arange(n) // (1 + seed % 2 * 2)
+    design = np.vstack(
+        [x**0, x, np.maximum(x - x[n // 2], 0), rng.integers(2, size=(seed // 2, n))]
+    )
+    y = [rng.poisson(2, n), rng.standard_cauchy(n), 1e6 + x][seed // 4].astype(float)
+    dual = optimize.linprog(-y, A_eq=design, b_eq=np.zeros(len(design)), bounds=(q - 1, q))
+    objective = CheckLoss(y, q)
+    for start in (None, objective.fit(design[:2].astype(float))):
+        errors = y - objective.fit(design.astype(float), start).params @ design
+        assert errors @ (q - (errors < 0)) == pytest.approx(-dual.fun, abs=1e-6)

@@ -1,8 +1,8 @@
 """Autoregressions for the errors of a regression.
 
 Residuals are less autocorrelated than the errors, most of all at the low frequencies that decide
-the variance of a slope. The restricted likelihood allows for that. It is maximised over
- the partial autocorrelations, on Fisher's scale, where it is nearly quadratic.
+the variance of a slope. The restricted likelihood allows for that. It is maximised over the
+partial autocorrelations, on Fisher's scale, where it is nearly quadratic.
 """
 
 from dataclasses import dataclass

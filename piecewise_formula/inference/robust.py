@@ -68,9 +68,7 @@ class RobustVariance:
         directions = coordinates / np.where(lengths > 0, lengths, np.nan)[:, None]
         by_way = np.array([way.variances(directions) for way in self.ways])
         values = by_way.max(axis=0)
-        if (
-            self.overlap
-        ):  # the two-way sum may be too small, or negative
+        if self.overlap:  # the two-way sum may be too small, or negative
             values = np.maximum(values, by_way.sum(axis=0) - self.overlap.variances(directions))
         df = np.min([way.df(directions) for way in self.ways], axis=0)
         if self.serial:

@@ -112,7 +112,7 @@ class QuantileAdapter(ModelAdapter, serves=("QuantReg",)):
     def fit(self, start: Array) -> "Results":
         optimum = self.objective().fit(self.exog.T)
         if optimum is None:
-            raise np.linalg.LinAlgError("The linear programme has no solution.")
+            raise np.linalg.LinAlgError("The simplex method has found no best line.")
         return self.fit_optimum(lambda: optimum)
 
     def fit_in_place(self, start: Array, original: "Results") -> "Results":

@@ -1,23 +1,38 @@
-"""The check loss of quantile regression, solved exactly as a linear programme."""
+"""The check loss of quantile regression, solved exactly by the simplex method.
+
+Some best line passes through as many rows as it has coefficients: its *vertex*. Each other row has
+the *rank score* q if it is above the line, or q - 1. The vertex is the best if its own rows can
+balance those with scores in between. If one cannot, the line turns about the others, away from
+that row, for as long as the loss falls. The row that it then meets takes the free place. Between
+neighbouring knots, that takes only a few turns.
+"""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import scipy
 
-from ..arrays import Array, orthonormal
+from ..arrays import Array, dot, orthonormal
 from .base import Fit, Objective
 
-# The simplex method is the faster up to about this many rows, and the interior point beyond.
-_MOST_FOR_SIMPLEX = 2000
+# Ties could make the turns cycle. They are broken by noise of this share of a typical residual.
+_TIE_BREAKER = 1e-9
+# A rank score may be outside its range by this much, which is rounding.
+_TOLERANCE = 1e-9
+# The first vertex prefers rows near the start, but by no more than this factor, which keeps it
+# far from singular.
+_MOST_PREFERENCE = 1e4
+# A cold start takes about five turns for each coefficient. This only ends a cycle.
+_MOST_TURNS_EACH = 200
 
 
 @dataclass(frozen=True, eq=False)
 class CheckLoss(Objective):
     """The loss of the quantile `q`.
 
-    The working residuals are the rank scores, q above the line and q - 1 below it, times the
-    *sparsity*: one over the density of the errors at the quantile.
+    The working residuals are the rank scores times the *sparsity*: one over the density of the
+    errors at the quantile.
     """
 
     y: Array
@@ -25,42 +40,81 @@ class CheckLoss(Objective):
 
     has_exact_curvature = False
 
+    @cached_property
+    def _noise(self) -> Array:
+        """It goes by the rank of y, so that the order of the rows has next to no say."""
+        noise = np.empty(len(self.y))
+        noise[np.argsort(self.y)] = np.random.default_rng(0).uniform(-1, 1, len(self.y))
+        return _TIE_BREAKER * noise
+
     def fit(self, design: Array, start: Fit | None = None) -> Fit | None:
         span, mix = orthonormal(design)
         ordinary = span @ self.y
-        centred = self.y - ordinary @ span
-        size = np.abs(centred).mean() or 1.0  # the solver's tolerances are absolute
-        dual = scipy.optimize.linprog(
-            -centred / size,
-            A_eq=span,
-            b_eq=np.zeros(len(span)),
-            bounds=(self.q - 1, self.q),
-            method="highs-ds" if len(self.y) <= _MOST_FOR_SIMPLEX else "highs-ipm",
-            options={"presolve": False},
-        )
-        if not dual.success:
+        centred = self.y - ordinary @ span  # a large mean would take the residuals' digits
+        size = np.abs(centred).mean() or 1.0
+        near = centred if start is None else self.y - start.predictor
+        preference = 1 / (np.abs(near) + size / _MOST_PREFERENCE)
+        first = np.arange(0)
+        if len(span):
+            first = scipy.linalg.qr(span * preference, mode="r", pivoting=True, check_finite=False)[
+                1
+            ]
+        solved = self._turned(span, centred + size * self._noise, first[: len(span)])
+        if solved is None:
             return None
-        params = ordinary - size * dual.eqlin.marginals
+
+        vertex, scores = solved
+        params = ordinary + np.linalg.solve(span[:, vertex].T, centred[vertex])
         predictor = params @ span
         errors = self.y - predictor
-        sparsity = self._sparsity(errors, len(span)) or size
+        sparsity = self._sparsity(np.delete(errors, vertex[: len(errors) - 2])) or size
         weights = np.full(len(errors), 0.5 / sparsity)
         cov = 2 * sparsity * mix.T @ mix
-        return Fit(float(errors @ dual.x), params @ mix, cov, predictor, dual.x * sparsity, weights)
+        return Fit(float(errors @ scores), params @ mix, cov, predictor, scores * sparsity, weights)
+
+    def _turned(self, span: Array, y: Array, vertex: Array) -> tuple[Array, Array] | None:
+        """The best vertex, from this one, and every row's rank score there."""
+        for _ in range(_MOST_TURNS_EACH * len(span) + 1):
+            # Row j of `turns` raises the line by 1 at the vertex's row j, and holds it at the rest.
+            turns = np.linalg.inv(span[:, vertex])
+            errors = y - y[vertex] @ turns @ span
+            scores = self.q - (errors < 0)
+            scores[vertex] = 0
+            balancing = -turns @ (span @ scores)
+            falls = np.maximum(balancing - self.q, self.q - 1 - balancing)
+            if (falls <= _TOLERANCE).all():
+                scores[vertex] = balancing
+                return vertex, scores
+
+            leaving = np.argmax(falls / np.sqrt(dot(turns, turns)))  # the steepest edge
+            rise = -np.sign(balancing[leaving]) * turns[leaving] @ span
+            rise[vertex] = 0
+            ahead = np.flatnonzero(errors * rise > 0)
+            met = ahead[np.argsort(errors[ahead] / rise[ahead])]
+            # Each row that the line passes slows the fall of the loss by its own rate of approach.
+            passed = np.cumsum(np.abs(rise[met])).searchsorted(falls[leaving])
+            if not len(met):
+                return None
+            vertex[leaving] = met[min(passed, len(met) - 1)]
+        return None
+
+    @cached_property
+    def _window(self) -> Array:
+        """The shares between which the sparsity is measured."""
+        from statsmodels.regression.quantile_regression import hall_sheather
+
+        width = hall_sheather(len(self.y), self.q)
+        return np.clip([self.q - width, self.q + width], 0, 1)
+
+    def _sparsity(self, free_errors: Array) -> float:
+        """Siddiqui's difference quotient, on the errors that the fit does not force to zero."""
+        ranks = np.arange(len(free_errors))
+        low, high = np.interp(self._window * ranks[-1], ranks, np.sort(free_errors))
+        return float((high - low) / (self._window[1] - self._window[0]))
 
     def row_losses(self, fit: Fit) -> Array:
         errors = self.y - fit.predictor
         return errors * (self.q - (errors < 0))
-
-    def _sparsity(self, errors: Array, n_params: int) -> float:
-        """Siddiqui's difference quotient, on the errors that the fit does not force to zero."""
-        from statsmodels.regression.quantile_regression import hall_sheather
-
-        width = hall_sheather(len(errors), self.q)
-        shares = np.clip([self.q - width, self.q + width], 0, 1)
-        n_forced = min(n_params, len(errors) - 2)
-        free = errors[np.argsort(np.abs(errors))[n_forced:]]
-        return float(np.ptp(np.quantile(free, shares)) / np.ptp(shares))
 
     def dispersion(self, fit: Fit, df: float) -> float:
         sparsity = 0.5 / fit.weights[0]
