@@ -9,6 +9,7 @@ import pandas as pd
 from ..arrays import Array
 from ..messages import MOST_LISTED
 from ..terms.term import Term
+from .checks import explained
 from .code import Code, read_code, replace_calls
 
 
@@ -36,7 +37,10 @@ class Factor:
 
     def evaluate(self, data: pd.DataFrame) -> Array:
         """The values on new data. A missing number is NaN, and a missing level is -1."""
-        values = self.evaluator(data)
+        try:
+            values = self.evaluator(data)
+        except Exception as error:
+            raise explained(error, data) from None
         if self.term:
             return np.ravel(np.asarray(values))
         if self.levels is None:
@@ -54,7 +58,7 @@ class Factor:
     def is_missing(self, values: Array) -> Array:
         if self.levels is not None:
             return values < 0
-        return np.asarray(np.isnan(values).reshape(len(values), -1).any(axis=1))
+        return np.asarray(np.isnan(values).any(axis=tuple(range(1, values.ndim))))
 
 
 @dataclass(frozen=True, eq=False)

@@ -60,7 +60,7 @@ class Predictor:
 
         # statsmodels refuses weights for as many rows as columns, so they are applied here.
         weights = options.pop("weights", None) if adapter.sums_squares else None
-        results = self._with(estimate, rows, scale).get_prediction(rows, transform=False, **options)
+        results = self._with(estimate, rows, scale).get_prediction(**options)
         if weights is not None:
             results.var_resid = results.var_resid / np.asarray(weights)
         which = options.get("which") or "mean"
@@ -69,11 +69,13 @@ class Predictor:
         return Predicted(results, linear, by_which.get(which))
 
     def _with(self, estimate: Estimate, rows: Array, scale: float | None) -> "Results":
-        """A copy of the results, with the estimate in place of the formula's coefficients."""
+        """A copy of the results on these rows, with the estimate for its coefficients."""
         own = self.fit.coefficients
         results = private.detached(self.fit.results)
         results.model = private.detached(results.model)
+        # They stand in for the fitted rows, as statsmodels does not always heed transform=False.
         results.model.exog = rows
+        results.model.weights = None
         vars(results.model).setdefault("link", self.fit.adapter.link)  # or else it warns
         params = np.asarray(results.params)
         cov = np.asarray(results.cov_params())

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array
+from ..formulas import pickling
 from ..formulas.data import as_frame, take_rows
 from ..formulas.design import Factor
 from ..inference.contrasts import Contrasts
@@ -41,6 +42,12 @@ class _Rows:
 
     uncertainty: Uncertainty
     values: dict[Factor, Array]
+
+    def __getstate__(self) -> pickling.Stamped:
+        return pickling.dumps(vars(self), self.uncertainty.fit.frame.columns)
+
+    def __setstate__(self, state: pickling.Stamped) -> None:
+        vars(self).update(pickling.loads(state))
 
     def batches(self, method: IntervalMethod, read: Callable[[Contrasts], Array]) -> Array:
         """What `read` makes of the rows' contrasts, a batch at a time."""
@@ -122,7 +129,7 @@ def get_prediction(uncertainty: Uncertainty, new: object, options: Arguments) ->
         frame = as_new_data(new, fit)
         values, complete = fit.design.evaluate(frame)
         if not complete.any():
-            raise ValueError("Every row of the new data has a missing value; fill them in.")
+            raise ValueError("The new data have no complete row; fill in what is missing.")
         labels = frame.index[complete]
         options = {name: _on_rows(value, complete) for name, value in options.items()}
     rows = _Rows(uncertainty, values)

@@ -15,6 +15,8 @@ from .uncertainty import Uncertainty
 
 # A BIC that is higher by less than this is no strong evidence: a Bayes factor under 20.
 _RIVAL_CRITERION = 6
+# Beyond this many digits of the range of x, the knot of an exact fit shows only rounding.
+_MOST_DIGITS = 9
 
 _Cells = dict[str, list[str]]
 
@@ -51,13 +53,15 @@ def _found_knots(tables: Tables) -> Table:
     found = tables.uncertainty.found(line)
     se, lower, upper = (part[found] for part in tables.knots())
     # They are written together, so that all get the digits that tell them apart.
-    places = line.axis.text(np.concatenate([line.basis.knots[found], lower, upper]))
-    knots, *ends = np.reshape(places, (3, -1)).tolist()
+    places = np.concatenate([line.basis.knots[found], lower, upper])
+    places = places.round(_MOST_DIGITS - int(np.log10(np.ptp(line.edges))))
+    knots, *ends = np.reshape(line.axis.text(places), (3, -1)).tolist()
     columns = {"knot": knots}
     if np.isfinite(se).any():
         heading = f"std err ({line.axis.per}s)" if line.axis.per else "std err"
         columns[heading] = [number(error / line.basis.scale) for error in se]
-    columns |= zip(_interval_headings(tables.alpha), ends, strict=True)
+    if np.isfinite(lower).any():
+        columns |= zip(_interval_headings(tables.alpha), ends, strict=True)
     return _table("Estimated knots", [line.name] * len(knots), [""], columns)
 
 
