@@ -19,6 +19,10 @@ _CLEARLY_INDEPENDENT = 1e-10
 _NEGLIGIBLE_LOADING = 1e-9
 # Lengths that differ by this much keep rounding, and so the row order, from choosing the pivots.
 _GRADING = 1e-7
+# From this many columns a pivoted QR decomposition costs several times a Cholesky one. That does
+# as well, to 12 digits, if no column's variance inflation factor is above the second.
+_MANY_COLUMNS = 32
+_MOST_INFLATED = 1e4
 # Rows at a time in a QR decomposition, so that the arithmetic stays in the cache.
 _BLOCK = 4096
 
@@ -69,6 +73,10 @@ def orthonormal(design: Array) -> tuple[Array, Array]:
     norms = np.sqrt(dot(design, design))
     if not norms.any():
         return design[:0], np.zeros((0, len(design)))
+    if len(design) >= _MANY_COLUMNS and norms.all():
+        mix = _inverse_root(design @ design.T / np.outer(norms, norms))
+        if mix is not None:
+            return mix / norms @ design, mix / norms
     norms = np.where(norms > 0, norms, 1) * (1 + _GRADING * np.arange(len(norms)))
     scaled = (design / norms[:, None]).T
     q, r, pivots = scipy.linalg.qr(
@@ -81,6 +89,15 @@ def orthonormal(design: Array) -> tuple[Array, Array]:
     span = q.T[:rank]
     span *= signs
     return span, mix / norms
+
+
+def _inverse_root(gram: Array) -> Array | None:
+    """The inverse of a unit Gram matrix's Cholesky factor, if that loses few enough digits."""
+    root, failed = scipy.linalg.lapack.dpotrf(gram, lower=True)
+    if failed:
+        return None
+    inverse = scipy.linalg.lapack.dtrtri(root, lower=True)[0]
+    return inverse if dot(inverse.T, inverse.T).max() < _MOST_INFLATED else None
 
 
 def residualize(columns: Array, span: Array) -> Array:
@@ -102,8 +119,8 @@ def _clearly_independent(design: Array) -> tuple[bool, Array]:
     gram = design @ design.T
     norms = np.sqrt(gram.diagonal())
     norms = np.where(norms > 0, norms, 1)
-    smallest = np.linalg.eigvalsh(gram / np.outer(norms, norms)).min(initial=1)
-    return bool(smallest > _CLEARLY_INDEPENDENT), norms
+    lowered = gram / np.outer(norms, norms) - _CLEARLY_INDEPENDENT * np.eye(len(gram))
+    return not (len(gram) and scipy.linalg.lapack.dpotrf(lowered)[1]), norms
 
 
 def null_space(design: Array) -> Array:

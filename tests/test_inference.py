@@ -1,5 +1,7 @@
 """Inference after a search. The simulations are small, seeded versions of those in benchmarks/."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -303,3 +305,15 @@ def test_serial_errors_follow_the_rows_when_x_is_not_time():
         res = find_knots("y ~ hinge(x, find='auto')", data, max_knots=2, fit_kwargs=HAC)
         false.append([res.test_linearity().pvalue < 0.05, len(res.knots) > 0])
     assert np.mean(false, axis=0).max() <= 0.12
+
+
+@pytest.mark.filterwarnings("ignore::piecewise_formula.PiecewiseWarning")
+def test_the_test_stays_small_with_many_groups():
+    rng = np.random.default_rng(5)
+    data = broken_line(rng, 1200, 0.3, [0.5], rng.random(1200)).assign(g=np.arange(1200) % 40)
+    res = find_knots("y ~ hinge(x, find=1) * C(g)", data, candidates=np.linspace(0.1, 0.9, 100))
+    tracemalloc.start()
+    assert res.test_linearity().pvalue < 1e-6
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * (100 * 40) ** 2 * 2  # two matrices over every place and group

@@ -76,3 +76,19 @@ def test_the_profile_shows_the_cut_off(df):
     profile, _, cutoff = res.plot_profile().axes[0].lines
     ends = res.knot_table()[["knot_lower", "knot_upper"]].iloc[0]
     assert_allclose(np.interp(ends, *profile.get_data()), cutoff.get_ydata(), rtol=0.02)
+
+
+def test_a_factor_of_many_levels_gets_one_line(df):
+    text = ols("y ~ hinge(x, 30) + z + g + C(np.arange(200) % 40)", df).summary().as_text()
+    assert "39 not shown" in text and "g[T.c]" in text and "[T.39]" not in text
+
+
+@pytest.mark.filterwarnings("ignore:.*(converge|boundary|singular)")
+def test_a_mixed_summary_has_its_subjects_and_variances(df):
+    fit = smf.mixedlm("clustered ~ hinge(x, 30)", df, groups="unit").fit()
+    summary = PiecewiseResults(fit).summary()
+    variances = {row[0]: float(row[1]) for row in summary.tables[-1].rows}
+    assert summary.facts["Subjects"] == "20"
+    assert variances == pytest.approx(
+        {"unit": fit.cov_re.iloc[0, 0], "Residual": fit.scale}, rel=1e-3
+    )

@@ -18,10 +18,16 @@ from .estimate import TestResult
 from .noise import simulate_noise
 from .robust import serial_factor
 
-_N_DRAWS = 9999
+# The draws of the simulation: as many as keep their numbers below the first, within limits.
+_NUMBERS_DRAWN = 6e6
+_DRAWS = (999, 9999)
 # The places that are tried: as many as keep the work below this many numbers, within limits.
 _NUMBERS = 2e7
 _PLACES = (24, 100)
+# The simulation grows with the cube of the places times the multipliers. So where these are many,
+# the places are cut down to keep that product below the first, but not below the second.
+_MOST_DIRECTIONS = 600
+_FEWEST_PLACES = 6
 # Near the edges a few rows decide, and unless the errors are normal neither is their score. This
 # share of the rows is kept clear at each end, but this many rows if a fifth of them allows.
 _TRIMMED_SHARE = 0.05
@@ -128,6 +134,7 @@ def _rivals(term: SearchedTerm, most: int, to_the_edges: bool) -> Iterator[Array
         low, high = term.x[term.order[[trim, -1 - trim]]]
         inner = places[(places >= low) & (places <= high)]
         places = inner if len(inner) else places
+    most = min(most, max(_MOST_DIRECTIONS // len(term.multipliers), _FEWEST_PLACES))
     places = crowded(places, most)
 
     # With flat segments, one knot may not be enough to free a slope.
@@ -162,7 +169,8 @@ def _compare(scores: _Scores, discount: float, null: str) -> TestResult:
     stacked = np.vstack(spans)
     starts = np.cumsum([0, *map(len, spans[:-1])])
     explained = np.add.reduceat((stacked @ scores.residual) ** 2, starts).max() / discount
-    noise = simulate_noise(stacked, df, _N_DRAWS)
+    n_draws = int(np.clip(_NUMBERS_DRAWN / len(stacked), *_DRAWS))
+    noise = simulate_noise(stacked, df, n_draws)
     by_chance = np.add.reduceat(noise.products**2, starts).max(axis=0) / noise.mean_squares
 
     if np.isinf(df):
@@ -175,7 +183,7 @@ def _compare(scores: _Scores, discount: float, null: str) -> TestResult:
         explained = share * df
         statistic = share / (1 - share) * (df - width) / width
         at_one_place = scipy.special.fdtrc(width, df - width, statistic)
-    simulated = (1 + np.count_nonzero(by_chance >= explained)) / (1 + _N_DRAWS)
+    simulated = (1 + np.count_nonzero(by_chance >= explained)) / (1 + n_draws)
     pvalue = min(simulated, len(spans) * at_one_place)  # Bonferroni reaches below the simulation
     distribution = f"the largest {name} of {len(spans)} places, simulated"
     return TestResult(float(statistic), float(pvalue), null, distribution)

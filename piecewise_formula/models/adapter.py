@@ -194,6 +194,14 @@ class ModelAdapter:
         except NotImplementedError:
             return np.nan
 
+    def facts(self) -> dict[str, str]:
+        """What a summary should say of this kind of model, beside its observations."""
+        return {}
+
+    def variance_components(self, results: "Results") -> dict[str, float]:
+        """The variances of any random effects, by name, and then that of the errors."""
+        return {}
+
     def covariance_name(self, results: "Results") -> str:
         return str(getattr(results, "cov_type", "nonrobust"))
 

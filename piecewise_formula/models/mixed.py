@@ -83,6 +83,14 @@ class MixedAdapter(LikelihoodAdapter, serves=("MixedLM",)):
         self.model.reml = getattr(results, "reml", True)  # the likelihood asks the model
         return super().statistic(results, name)
 
+    def facts(self) -> dict[str, str]:
+        return {"Subjects": str(self.model.n_groups)}
+
+    def variance_components(self, results: "Results") -> dict[str, float]:
+        names = [*(self.model.data.exog_re_names or ()), *self.model.exog_vc.names, "Residual"]
+        variances = np.r_[np.diagonal(results.cov_re), results.vcomp, results.scale]
+        return dict(zip(names, variances, strict=True))
+
     def recover_options(self, results: "Results") -> Arguments:
         return {"reml": results.reml}
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from ..inference.contrasts import Contrasts
 from ..inference.method import ContrastResult
+from ..models.fitted import FittedModel
 from ..report.summary import Summary, Table, number
 from .equations import origin_of, outcome, ranges
 from .lines import Line
@@ -17,6 +18,8 @@ from .uncertainty import Uncertainty
 _RIVAL_CRITERION = 6
 # Beyond this many digits of the range of x, the knot of an exact fit shows only rounding.
 _MOST_DIGITS = 9
+# A factor with more coefficients than this, which are two years of months, gets a single line.
+_MOST_LEVELS_SHOWN = 24
 
 _Cells = dict[str, list[str]]
 
@@ -97,10 +100,30 @@ def _other_coefficients(uncertainty: Uncertainty, alpha: float) -> list[Table]:
     blocks = [block for block in design.blocks if block.factors and not moving & set(block.factors)]
     if not blocks:
         return []
-    columns = np.concatenate([block.columns for block in blocks])
-    result = uncertainty.method().contrasts(Contrasts(np.eye(len(design.names))[columns]), alpha)
-    names = [design.names[column] for column in columns]
-    return [_table("Other coefficients", names, [""], _cells(result, "coef", alpha))]
+    folded = [
+        block for block in blocks if block.codings and len(block.columns) > _MOST_LEVELS_SHOWN
+    ]
+    columns = [column for block in blocks if block not in folded for column in block.columns]
+    cells: _Cells = {"coef": []}
+    if columns:
+        contrasts = Contrasts(np.eye(len(design.names))[columns])
+        cells = _cells(uncertainty.method().contrasts(contrasts, alpha), "coef", alpha)
+    table = _table("Other coefficients", [design.names[column] for column in columns], [""], cells)
+    for block in folded:
+        name = ":".join(factor.code.text for factor in block.factors)
+        table.rows.append([f"{name}: {len(block.columns)} not shown", *[""] * len(cells)])
+    return [table]
+
+
+def _random_effects(fit: FittedModel) -> list[Table]:
+    variances = fit.adapter.variance_components(fit.results)
+    if not variances:
+        return []
+    columns = {
+        "variance": [number(variance) for variance in variances.values()],
+        "std dev": [number(np.sqrt(variance)) for variance in variances.values()],
+    }
+    return [_table("Variance components", list(variances), [""], columns)]
 
 
 def _count_notes(uncertainty: Uncertainty, line: Line) -> list[str]:
@@ -166,6 +189,7 @@ def summarize(
         "Model": fit.adapter.name,
         "Observations": number(fit.adapter.n_obs),
     }
+    facts |= fit.adapter.facts()
     if not fit.penalised:
         facts["Covariance"] = fit.adapter.covariance_name(fit.results)
     facts |= {name: text for name, value in figures.items() if (text := number(value))}
@@ -175,4 +199,6 @@ def summarize(
     tables = [table for line in lines for table in _line_tables(Tables(uncertainty, line, alpha))]
     others = _other_coefficients(uncertainty, alpha)
     notes = _notes(uncertainty, lines, bool(others) or len(uncertainty.lines) > 1)
-    return Summary("Piecewise-linear regression", facts, tables + others, notes)
+    return Summary(
+        "Piecewise-linear regression", facts, tables + others + _random_effects(fit), notes
+    )
