@@ -3,14 +3,14 @@
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 from .arrays import Array
 from .constraints import Limits
 from .formulas import private
-from .formulas.code import read_code
+from .formulas.code import read_code, replace_calls
 from .formulas.design import Factor
 from .formulas.engines import read_design
 from .inference.found import FoundKnots, fit_at
@@ -72,7 +72,8 @@ def find_knots(
     **model_kwargs
         Passed to `model`, like ``weights``, ``family``, ``offset``, ``groups`` or ``subset``. Any
         argument with a value per row may be a column's name, ``cov_kwds["groups"]`` too. One that
-        the model would ignore is refused.
+        the model would ignore is refused. In ``re_formula``, the searched term stands for the same
+        found knots, so that each subject has its own slopes there.
 
     Returns
     -------
@@ -106,9 +107,10 @@ def find_knots(
         if placeholder.term.axis.is_time:  # a formula can only hold whole ticks
             knots[index] = knots[index].round()
 
-    adapter = builder.build(draft.written(knots))
-    calls = [read_code(one.written(own)).text for one, own in zip(placeholders, knots, strict=True)]
-    fit, found, factors = _final_fit(adapter, problem, knots, calls, escape)
+    calls = draft.calls(knots)
+    with_knots = partial(replace_calls, replacements=calls)
+    adapter = builder.rewritten(with_knots).build(with_knots(formula))
+    fit, found, factors = _final_fit(adapter, problem, knots, list(calls.values()), escape)
     results = PiecewiseResults._after_search(fit, Search(found, factors, chosen))
     uncertainty = results._uncertainty
     for line in uncertainty.lines:
@@ -146,7 +148,7 @@ def _final_fit(
     """statsmodels' fit at the search's own optimum, and the factor that each call has become."""
     design = read_design(private.spec_of(adapter.model))
     by_text = {factor.code.text: factor for factor in design.factors}
-    factors = [by_text[call] for call in calls]
+    factors = [by_text[read_code(call).text] for call in calls]
     order = design.searched_last(factors)
     best = cache(lambda: fit_at(problem, knots))
 

@@ -13,6 +13,7 @@ from samples import broken_line, kinked, rss
 from scipy import stats
 
 from piecewise_formula import PiecewiseResults, find_knots
+from piecewise_formula.inference import held
 
 pytestmark = pytest.mark.filterwarnings("ignore::piecewise_formula.PiecewiseWarning")
 
@@ -288,3 +289,33 @@ def test_the_bootstrap_is_as_wide_as_the_corrected_variance_says(options):
         np.ptp(ends(one.segments(), "slope"), axis=1) for one in (res.bootstrap(999, rng=0), res)
     )
     assert_allclose(resampled, profiled, rtol=0.15)
+
+
+@pytest.mark.parametrize(
+    "term, model",
+    [
+        ("hinge(x, find=5)", smf.ols),
+        ("segment(x, find=5) * g", smf.ols),
+        ("segment(x, [0.55], find=5, flat='last')", smf.ols),
+        ("segment(x, find=5) + g", smf.glm),
+        ("hinge(x, find=5, jump=True)", smf.ols),
+    ],
+)
+def test_among_many_knots_each_is_traced_with_its_neighbours_alone(term, model, monkeypatch):
+    """The reference is the same profile with every knot in every window."""
+    rng = np.random.default_rng(10)
+    data = broken_line(rng, 600, 0.015, [0.15, 0.3, 0.48, 0.65, 0.85], rng.random(600))
+    data["y"] += ("flat" in term) * (data.x - 0.85).clip(0) + (
+        "jump" in term
+    ) * 0.1 * np.searchsorted([0.15, 0.3, 0.48, 0.65, 0.85], data.x)
+    data["g"] = rng.choice(["a", "b"], 600)
+
+    def intervals():
+        res = find_knots(f"y ~ {term}", data, model)
+        band = res.get_prediction(data[:20]).conf_int()
+        return np.vstack([ends(res.knot_table(), "knot"), ends(res.segments(), "slope"), band])
+
+    got = intervals()
+    monkeypatch.setattr(held, "_NEIGHBOURS", 9)
+    want = intervals()
+    assert not (np.abs(got - want) > 0.06 * np.ptp(want, axis=1)[:, None]).any()

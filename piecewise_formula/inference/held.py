@@ -1,4 +1,4 @@
-"""The best fits with one knot held at some places, wherever a knot could truly be."""
+"""The best fits with one knot held at each of some places."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,18 +12,20 @@ from ..messages import progress
 from ..objectives.base import Fit, Objective
 from ..search.loss import KnotLoss, LeastSquaresLoss, with_knot
 from ..search.polish import polish
-from ..search.problem import Problem, SearchedTerm
+from ..search.problem import SearchedTerm
 from ..search.rows import SortedRows
 from .batch import Batch, SharedColumns
-from .found import FoundKnots
+from .one_term import OneTerm
+from .window import Window
 
+# The found knots on either side that move freely while one is held.
+_NEIGHBOURS = 1
 # Rows are merged into cells when there are more than this many.
 _MOST_UNMERGED = 400
 # The cells are cut at each place that is tried, at this many even places, and at these multiples
 # of each knot's standard error, within which the knots that are not held will move.
 _EVEN_CUTS = 16
 _NEIGHBOUR_CUTS = np.array([-6, -4, -2.5, -1.5, -0.7, 0, 0.7, 1.5, 2.5, 4, 6])
-_OTHER_CUTS = np.array([-1.5, 0, 1.5])
 # No move of the other knots brings a likelihood ratio this large near a cut-off.
 _HOPELESS = 200
 # The other knots start near their best places, so that a few steps settle them.
@@ -54,124 +56,119 @@ class Whitened(NamedTuple):
     rows: SortedRows | None = None
 
 
-def relaxed(term: SearchedTerm) -> SearchedTerm:
-    """The term with only the constraints that bind the truth: its bounds."""
-    constraints = term.constraints
-    if not term.basis.jump:
-        return replace(term, constraints=replace(constraints, min_size=1, candidates=None))
-    least = 1 if term.basis.flat else 2  # a line of its own needs two values
-    return replace(
-        term, constraints=replace(constraints, min_size=least, candidates=constraints.values)
-    )
+class HeldKnot:
+    """Fits with the found knot j of a term held. Its found knots have these standard `errors`.
 
+    `knots`, `places`, `changes`, `has_step` and `errors` are those of the knot's window.
+    """
 
-def one_term(found: FoundKnots, index: int) -> tuple[Problem, Array]:
-    """The problem for one term, with the others linearised, and its parameters' positions."""
-    others = [other for other in range(len(found.knots)) if other != index]
-    steps = [found.steps[found.among_found(other)] for other in others]
-    positions = [
-        found.order[: len(found.problem.fixed)],
-        *(found.positions(other).ravel() for other in others),
-        *(found.shifts(other) for other in others),
-        found.positions(index).ravel(),
-        found.shifts(index),
-    ]
-    return found.problem.only(index, found.knots, *steps), np.concatenate(positions)
+    def __init__(self, one: OneTerm, j: int, errors: Array) -> None:
+        found = one.found
+        self.one = one
+        self._near = np.abs(np.arange(len(errors)) - j) <= _NEIGHBOURS
+        self.window = Window.around(found.knots[one.index], found.movable[one.index], self._near)
+        self.knots = self.window.knots[self.window.live]
+        self.knot = found.places(one.index)[j]
+        self.error = np.nan_to_num(errors[j])
+        self.places = found.places(one.index)[self._near]
+        self.changes = found.changes(one.index)[self._near]
+        self.has_step = found.has_step[found.among_found(one.index)][self._near]
+        self.errors = np.nan_to_num(errors[self._near])
+        self._moves = self.window.moves(one.term.basis)
 
+    @property
+    def positions(self) -> Array:
+        """Where the parameters of its fits are among the model's."""
+        columns = self.one.found.positions(self.one.index)
+        shifts = self.one.found.shifts(self.one.index)
+        outside = [self.one.positions, columns[~self._moves].ravel(), shifts[~self._near]]
+        return np.concatenate([*outside, columns[self._moves].ravel(), shifts[self._near]])
 
-class HeldKnots:
-    """Fits of the term `index`, around its knots in `found`, whose standard errors are `errors`."""
-
-    def __init__(self, found: FoundKnots, index: int, errors: Array) -> None:
-        problem, self.positions = one_term(found, index)
-        self.problem = replace(problem, terms=[relaxed(problem.terms[0])])
-        self.term = self.problem.terms[0]
-        self.found = found
-        self.knots = found.knots[index]
-        self.places = found.places(index)
-        self.changes = found.changes(index)
-        self.has_step = found.has_step[found.among_found(index)]
-        self.errors = np.nan_to_num(errors)
-        is_least_squares = problem.objective.as_least_squares() is not None
-        self.by_least_squares = is_least_squares or problem.nearly_quadratic
-
-    @cached_property
-    def _rows(self) -> SortedRows:
-        return SortedRows.of(self.problem.working_fixed, self.term, *self.found.fit.working())
+    def _with_outside(self, fixed: Array, whole: SearchedTerm) -> Array:
+        """The fixed columns, and the term's own columns and steps from outside the window."""
+        if self.window.is_whole:
+            return fixed
+        found = self.one.found
+        index = self.one.index
+        columns = whole.columns(self.window.knots)[~self._moves.repeat(len(whole.multipliers))]
+        splits = whole.splits(self.window.knots)[found.movable[index]]
+        changes = found.changes(index) * found.has_step[found.among_found(index), None]
+        return np.vstack([fixed, columns, whole.derivatives(splits, changes)[~self._near]])
 
     @cached_property
     def _true_loss(self) -> KnotLoss:
-        return KnotLoss(self.problem, self.found.fit)
+        whole = self.one.problem
+        fixed = self._with_outside(whole.fixed, self.one.term)
+        problem = replace(whole, fixed=fixed, terms=[self.window.term(self.one.term)])
+        return KnotLoss(problem, self.one.found.fit)
 
-    def _merged(self, j: int, places: Array) -> SortedRows:
-        """The working problem on few rows. It is exact for a knot at any of the places."""
-        if len(self.term.order) <= _MOST_UNMERGED:
-            return self._rows
-        near = slice(max(j - 1, 0), j + 2)
-        cuts = [
-            places,
-            self.knots,
-            thin(self.term.constraints.values, _EVEN_CUTS),
-            (self.places[near, None] + self.errors[near, None] * _NEIGHBOUR_CUTS).ravel(),
-            (self.places[:, None] + self.errors[:, None] * _OTHER_CUTS).ravel(),
-        ]
-        if self.term.basis.jump:  # a value on the knot must be free to go to either side
-            cuts += [np.nextafter(places, np.inf), np.nextafter(self.knots, np.inf)]
-        return self._rows.compress(np.concatenate(cuts))
+    def _merged(self, rows: SortedRows, places: Array) -> SortedRows:
+        """The rows in a few cells. They are exact for the knot at any of the places."""
+        if len(rows.residual) <= _MOST_UNMERGED:
+            return rows
+        knots = self.window.knots
+        near = self.places[:, None] + self.errors[:, None] * _NEIGHBOUR_CUTS
+        even = thin(rows.term.constraints.values, _EVEN_CUTS)
+        # A value that lies on a knot may belong to either side of it.
+        just_after = np.nextafter(
+            np.append(knots, places) if rows.term.basis.jump else knots, np.inf
+        )
+        return rows.compress(np.concatenate([places, knots, near.ravel(), even, just_after]))
 
-    def whitened(self, j: int, places: Array) -> Whitened:
-        """The problem as ordinary least squares near the centre, for the knot j at these places."""
-        if not self.by_least_squares:
+    def whitened(self, places: Array) -> Whitened:
+        """The problem as ordinary least squares near the centre, for the knot at these places."""
+        if not self.one.by_least_squares:
             return self._whitened_in_full
-        rows = self._merged(j, places)
-        shared = SharedColumns(rows.fixed @ rows.span, rows.explained @ rows.span + rows.residual)
-        return Whitened(rows.term, shared, np.asarray, rows)
+        rows = self._merged(self.one.rows, places)
+        fixed = self._with_outside(rows.fixed @ rows.span, rows.term)
+        shared = SharedColumns(fixed, rows.explained @ rows.span + rows.residual)
+        return Whitened(self.window.term(rows.term), shared, np.asarray, rows)
 
     @cached_property
     def _whitened_in_full(self) -> Whitened:
-        objective = self.problem.objective
-        fit = self.found.fit
-        shared = SharedColumns(
-            objective.whiten(self.problem.fixed, fit), objective.whitened_residual(fit)
-        )
-        return Whitened(self.term, shared, partial(_whiten_batch, objective, fit))
+        problem = self._true_loss.problem
+        fit = self.one.found.fit
+        whiten = partial(_whiten_batch, problem.objective, fit)
+        shared = SharedColumns(whiten(problem.fixed), problem.objective.whitened_residual(fit))
+        return Whitened(problem.terms[0], shared, whiten)
 
-    def fits(self, j: int, places: Array, whitened: Whitened, dispersion: float) -> HeldFits:
-        """With the found knot j at each of the places where there is a fit, its own first."""
-        places = np.append(self.places[j], places[places != self.places[j]])
-        sets = with_knot(self.knots[self.knots != self.places[j]][None], places)
+    def fits(self, places: Array, whitened: Whitened, dispersion: float) -> HeldFits:
+        """At each of the places where there is a fit, the knot's own first."""
+        places = np.append(self.knot, places[places != self.knot])
+        sets = with_knot(self.knots[self.knots != self.knot][None], places)
         if len(self.places) > 1:
-            rows = whitened.rows or self._merged(j, places)
-            sets[1:] = self._settled(LeastSquaresLoss(rows), sets, places, dispersion)[1:]
-        allowed = self.term.constraints.allows(sets)
+            working = LeastSquaresLoss(self._working_rows(whitened, places))
+            sets[1:] = self._settled(working, sets, places, dispersion)[1:]
+        allowed = self.one.term.constraints.allows(self.window.expanded(sets))
         places = places[allowed]
         sets = sets[allowed]
 
-        size = len(sets) * self.term.width(sets.shape[1]) * len(whitened.term.x)
+        size = len(sets) * whitened.term.width(sets.shape[1]) * len(whitened.term.x)
         batches = np.array_split(np.arange(len(sets)), min(1 + size // _BATCH, len(sets)))
         solved = [self._solve(whitened, sets[some], places[some], dispersion) for some in batches]
         losses, params, roots = (np.concatenate(part) for part in zip(*solved, strict=True))
-        if not self.by_least_squares:
+        if not self.one.by_least_squares:
             for i, knots in enumerate(progress(sets, "Profiling a knot")):
                 fit = self._true_loss.fit(knots) if i else self._fit_at_centre
                 losses[i] = fit.loss if fit else np.inf
                 params[i, : -len(self.places)] = fit.params if fit else 0
-        fits = HeldFits(places, sets, losses - losses[0], params, roots)
+        fits = HeldFits(places, self.window.expanded(sets), losses - losses[0], params, roots)
         return fits.at(np.isfinite(losses))
 
     @cached_property
     def _fit_at_centre(self) -> Fit:
-        if len(self.found.knots) == 1:
-            return self.found.fit
-        fit = self.problem.fit([self.knots], self.found.fit)
+        found = self.one.found
+        if len(found.knots) == 1 and self.window.is_whole:
+            return found.fit
+        fit = self._true_loss.problem.fit([self.knots], found.fit)
         if fit is not None:
             return fit
-        # The other terms' steps separate the data, so no other place will have a fit either.
-        params = np.pad(self.found.params, (0, self.found.n_found))[self.positions]
-        return replace(self.found.fit, params=params[: -len(self.places)])
+        # The other knots' steps separate the data, so no other place will have a fit either.
+        params = np.pad(found.params, (0, found.n_found))[self.positions]
+        return replace(found.fit, params=params[: -len(self.places)])
 
     def _solve(self, whitened: Whitened, sets: Array, held: Array, dispersion: float) -> Batch:
-        """The fits, with a step for each found knot that is not held."""
+        """The fits, with a step for each live knot that is found and not held."""
         term = whitened.term
         movable = term.movable(sets)
         shape = len(sets), len(self.places)
@@ -182,11 +179,22 @@ class HeldKnots:
             splits = term.splits(sets)[movable].reshape(shape)
             steps = whitened.whiten(term.derivatives(splits, self.changes * free[..., None]))
             # A knot that could well pass its neighbours is not linear. Its own trace covers it.
-            values = term.constraints.values
-            lengths = np.diff(sets, prepend=values[0], append=values[-1])
+            low, high = term.constraints.values[[0, -1]].clip(self.window.low, self.window.high)
+            lengths = np.diff(sets, prepend=low, append=high)
             room = np.minimum(lengths[:, :-1], lengths[:, 1:])[movable].reshape(shape)
         own = whitened.whiten(term.columns(sets))
         return whitened.shared.solve(own, steps, room / np.sqrt(dispersion))
+
+    def _working_rows(self, whitened: Whitened, places: Array) -> SortedRows:
+        """The least-squares problem in which to move the neighbours."""
+        if self.window.is_whole:
+            return whitened.rows or self._merged(self.one.rows, places)
+        return self._merged(self._window_rows, places)
+
+    @cached_property
+    def _window_rows(self) -> SortedRows:
+        term = self.window.alone(self.one.term)
+        return SortedRows.of(term.multipliers, term, *self.one.partial_response)
 
     def _settled(
         self, working: LeastSquaresLoss, sets: Array, held: Array, dispersion: float
@@ -197,9 +205,11 @@ class HeldKnots:
             for side in (-1, 1):
                 sets = _with_neighbour_placed(working, sets, held, side)
         near = working.losses(sets) < least + _HOPELESS * dispersion
+        if not near.any():
+            return sets
         sets = sets.copy()
         sets[near] = polish(working, sets[near], held=held[near], rounds=_POLISH_ROUNDS)[0]
-        if not self.problem.objective.has_exact_curvature:
+        if not self.one.problem.objective.has_exact_curvature:
             sets[near] = polish(self._true_loss, sets[near], held=held[near], rounds=1)[0]
         return sets
 

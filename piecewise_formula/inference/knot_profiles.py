@@ -13,8 +13,9 @@ from ..search.polish import polish
 from .calibration import jump_cutoff
 from .estimate import critical
 from .found import FoundKnots
-from .held import HeldKnots
+from .held import HeldKnot
 from .linearised import Linearised
+from .one_term import OneTerm
 from .robust import Dispersions
 from .trace import Trace, Tracer
 
@@ -59,12 +60,14 @@ class KnotProfiles:
         if term in self._traces or not self.found.counts[term]:
             return self._traces.get(term, [])
         own = self.found.among_found(term)
-        held = HeldKnots(self.found, term, self.errors[own])
+        one = OneTerm(self.found, term)
         dispersions = self.dispersions.values[own]
         noise = dispersions * self.linearised.curvature_factors(self.found.knot_rows()[own])
         traces = []
         for j in progress(range(len(own)), "Profiling knots"):
-            tracer = Tracer(held, j, self.found.problem.terms[term].constraints)
+            tracer = Tracer(
+                HeldKnot(one, j, self.errors[own]), self.found.problem.terms[term].constraints
+            )
             cutoff = dispersions[j] * self._cutoff(term, j, _USUAL_ALPHA)
             traces.append(tracer.trace(cutoff, noise[j], self.linearised.pooled[1]))
         least = min(trace.least for trace in traces)

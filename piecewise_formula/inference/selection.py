@@ -45,6 +45,7 @@ class Counts:
         self.problem = problem
         self.objective = problem.objective
         self.dependence = dependence
+        self.fit = cache(self._fit)
         self.sets = [solution.knots for solution in solutions]
         self.n_obs = self.objective.n_obs(problem.fixed.shape[1])
         self.rounding = self.objective.rounding_error(solutions[0].loss)
@@ -52,9 +53,11 @@ class Counts:
         if self.objective.sums_squares:
             self.losses = np.maximum(self.losses, self.rounding)
         widths = np.array([problem.terms[0].width(len(knots)) for knots in self.sets])
+        if not self.objective.sums_squares:  # a knot may bring variances of its own
+            nuisances = [self.fit(count).nuisance for count in range(len(self.sets))]
+            widths += np.array([0 if one is None else len(one) for one in nuisances])
         n_params = widths + _PARAMETERS_PER_PLACE * np.arange(len(self.sets))
         self.penalties = n_params * np.log(self.n_obs)
-        self.fit = cache(self._fit)
         self.losses_without_each_row = cache(self._losses_without_each_row)
 
     def _fit(self, count: int) -> Fit:

@@ -6,8 +6,9 @@ import numpy as np
 
 from ..arrays import Array, crowded, orthonormal, thin
 from ..search.constraints import KnotConstraints
+from ..search.problem import SearchedTerm
 from .calibration import JUMP_INFLATION, knot_inflation
-from .held import HeldFits, HeldKnots, Whitened
+from .held import HeldFits, HeldKnot, Whitened
 
 # The first pass has places all along x, and at these multiples of the knot's standard error.
 _COARSE = 18
@@ -51,21 +52,20 @@ class Trace:
 
 
 class Tracer:
-    """Traces the found knot j. The search had these `constraints`."""
+    """Traces a held knot. The search had these `constraints`."""
 
-    def __init__(self, held: HeldKnots, j: int, constraints: KnotConstraints) -> None:
+    def __init__(self, held: HeldKnot, constraints: KnotConstraints) -> None:
         self.held = held
-        self.j = j
         self.constraints = constraints
-        self.jump = held.term.basis.jump
+        self.jump = held.one.term.basis.jump
 
     def trace(self, cutoff: float, dispersion: float, df: float) -> Trace:
         """The 95% `cutoff`, before inflation, and the `dispersion` are in units of the loss."""
         passes = []
         places = self._first_places()
         for _ in range(_MOST_PASSES):
-            whitened = self.held.whitened(self.j, places)
-            passes.append(self.held.fits(self.j, places, whitened, dispersion))
+            whitened = self.held.whitened(places)
+            passes.append(self.held.fits(places, whitened, dispersion))
             fits = HeldFits(*map(np.concatenate, zip(*passes, strict=True)))
             fits = fits.at(np.unique(fits.places, return_index=True)[1])
             searchable = self.constraints.allows(fits.sets)
@@ -77,30 +77,30 @@ class Tracer:
         inflation = JUMP_INFLATION
         if not self.jump:
             inflation = self._inflation(whitened, dispersion, df)
-        centre = int(fits.places.searchsorted(self.held.places[self.j]))
+        centre = int(fits.places.searchsorted(self.held.knot))
         return Trace(fits, whitened.shared.root, self.held.positions, inflation, least, centre)
 
     def _range(self) -> tuple[float, float]:
         """Where the knot may go: past one neighbour, which may then take its place."""
-        constraints = self.held.term.constraints
+        constraints = self.held.one.term.constraints
         values = constraints.values
         first = values[0] + _ALMOST_THE_EDGE * (values[1] - values[0])
         last = values[-1] - _ALMOST_THE_EDGE * (values[-1] - values[-2])
         if self.jump:
             first, last = constraints.usable_candidates[[0, -1]]
-        neighbours = np.r_[first, first, self.held.places, last, last]
-        low, high = np.clip(neighbours[[self.j, self.j + 4]], *constraints.bounds)
+        window = self.held.window
+        low, high = np.clip([max(first, window.low), min(last, window.high)], *constraints.bounds)
         return low, high
 
     def _values_within(self, low: float, high: float) -> Array:
-        values = self.held.term.constraints.values
+        values = self.held.one.term.constraints.values
         return values[values.searchsorted(low) : values.searchsorted(high, "right")]
 
     def _first_places(self) -> Array:
         low, high = self._range()
         values = self._values_within(low, high)
-        knot = self.held.places[self.j]
-        error = self.held.errors[self.j]
+        knot = self.held.knot
+        error = self.held.error
         if not len(values):
             return np.array([low, high])
         near = knot + error * _NEAR
@@ -114,7 +114,7 @@ class Tracer:
         low, high = tried[np.clip([first, last], 0, len(tried) - 1)]
         if not self.jump:
             return np.setdiff1d(np.linspace(low, high, _FINE + 2), tried)
-        most = min(_FINE_JUMP, self.held.problem.objective.max_grid)
+        most = min(_FINE_JUMP, self.held.one.problem.objective.max_grid)
         return thin(np.setdiff1d(self._values_within(low, high), tried), most)
 
     def _rivals(self) -> Array:
@@ -126,37 +126,38 @@ class Tracer:
         values = self.constraints.values
         first, last = values.searchsorted([low, high]).clip(max=len(values) - 1)
         far = values[first + np.arange(_FAR_RIVALS) * (last - first) // (_FAR_RIVALS - 1)]
-        near = self.held.places[self.j] + self.held.errors[self.j] * _NEAR_RIVALS
+        near = self.held.knot + self.held.error * _NEAR_RIVALS
         return np.append(far, near).clip(low, high)
 
     def _inflation(self, whitened: Whitened, dispersion: float, df: float) -> float:
         """The calibration, with the fitted bend as the truth and the other knots linearised."""
         held = self.held
         term = whitened.term
-        knot = held.places[self.j]
+        knot = held.knot
+        j = held.places.searchsorted(knot)
         steps = term.derivatives(term.splits(held.knots)[term.movable(held.knots)], held.changes)
         others = held.has_step & (held.places != knot)
         without = np.vstack([term.columns(held.knots[held.knots != knot]), steps[others]])
         base = orthonormal(np.vstack([whitened.shared.span, whitened.whiten(without)]))[0]
 
-        change = held.changes[self.j] @ term.multipliers
+        change = held.changes[j] @ term.multipliers
         multipliers = (
             change[None] if len(term.multipliers) > _MOST_MULTIPLIERS else term.multipliers
         )
-        hinges = self._hinges(term.x, np.append(knot, self._rivals()))
-        step, signal = whitened.whiten(np.array([steps[self.j], change * hinges[0]]))
+        hinges = self._hinges(term, np.append(knot, self._rivals()))
+        step, signal = whitened.whiten(np.array([steps[j], change * hinges[0]]))
         hinges = whitened.whiten(hinges[:, None] * multipliers)
         return knot_inflation(base, hinges, step, signal / np.sqrt(dispersion), df)
 
-    def _hinges(self, x: Array, places: Array) -> Array:
+    def _hinges(self, term: SearchedTerm, places: Array) -> Array:
         """The knot's column at each place, shaped (places, rows). It leaves flat segments flat."""
-        basis = self.held.term.basis
+        basis = term.basis
         knots = self.held.knots
-        position = int(knots.searchsorted(self.held.places[self.j]))
+        position = int(knots.searchsorted(self.held.knot))
         flat = np.setdiff1d(np.arange(len(knots) + 1), basis.sloped(len(knots)))
         start = knots[flat[flat < position]].max(initial=-np.inf)
         end = knots[flat[flat > position + 1] - 1].min(initial=np.inf)
-        x = x.clip(start, end)
+        x = term.x.clip(start, end)
         if position + 1 in flat:
             return np.minimum(x, places[:, None]) - (start if np.isfinite(start) else basis.origin)
         return np.maximum(x - places[:, None], 0)

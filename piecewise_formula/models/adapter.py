@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 #: Keyword arguments of a statsmodels model, or of its `fit`.
 Arguments = dict[str, Any]
 
+#: In a draft, an argument that is a formula has this column in place of the searched term.
+SEARCHED = "_searched_"
+
 # statsmodels' default of 35 iterations often stops a quasi-Newton method short.
 _MAX_ITERATIONS = 500
 

@@ -91,6 +91,15 @@ class ModelBuilder:
             ),
         )
 
+    def rewritten(self, rewrite: Callable[[str], str]) -> "ModelBuilder":
+        """With each argument that is a formula, or a dict of them, rewritten."""
+        changes: Arguments = {}
+        for name in self.arguments.keys() & set(self.adapter.formula_arguments):
+            value = self.arguments[name]
+            is_dict = isinstance(value, Mapping)
+            changes[name] = {k: rewrite(v) for k, v in value.items()} if is_dict else rewrite(value)
+        return replace(self, arguments=self.arguments | changes) if changes else self
+
     def build(self, formula: str) -> ModelAdapter:
         """The model for a formula, as its from_formula would give it."""
         matrices = self.matrices(formula, {})

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from ..arrays import Array
-from ..formulas.code import replace_calls
+from ..formulas.code import Code, rewrite_calls
+from ..formulas.data import Scope
 from ..formulas.design import Design
 from ..formulas.engines import read_design
 from ..formulas.placeholder import PlaceholderTerm, check_placeholders, with_placeholders
-from .adapter import ModelAdapter
+from ..formulas.registration import term_kind
+from .adapter import SEARCHED, ModelAdapter
 from .builder import ModelBuilder
 
 
@@ -18,7 +21,6 @@ from .builder import ModelBuilder
 class DraftModel:
     """It is only read, never fitted. `kept` marks the rows of the data that it has."""
 
-    formula: str
     adapter: ModelAdapter
     design: Design
     placeholders: list[PlaceholderTerm]
@@ -36,8 +38,9 @@ class DraftModel:
         check_placeholders(placeholders, design)
         # Looking for a constant among the columns would cost a pass over them.
         quick = {"hasconst": False} if "hasconst" in builder.adapter.other_arguments else {}
-        adapter = builder.adapted(matrices, matrices.endog, matrices.exog, **quick)
-        return cls(formula, adapter, design, placeholders, matrices.kept)
+        marked = builder.rewritten(partial(_marked, placeholders, builder.scope))
+        adapter = marked.adapted(matrices, matrices.endog, matrices.exog, **quick)
+        return cls(adapter, design, placeholders, matrices.kept)
 
     def x(self, placeholder: PlaceholderTerm) -> Array:
         return placeholder.term.x if self.kept.all() else placeholder.term.x[self.kept]
@@ -51,7 +54,23 @@ class DraftModel:
         moving = [self.design.positions(one.factor_in(self.design))[0] for one in self.placeholders]
         return np.delete(self.adapter.exog.T, np.concatenate(moving), axis=0)
 
-    def written(self, knots: Sequence[Array]) -> str:
-        """The user's formula with these knots in place of each find=."""
+    def calls(self, knots: Sequence[Array]) -> dict[str, str]:
+        """For each searched term as the user wrote it, the call that has these knots instead."""
         pairs = zip(self.placeholders, knots, strict=True)
-        return replace_calls(self.formula, {one.code.text: one.written(at) for one, at in pairs})
+        return {one.code.text: one.written(at) for one, at in pairs}
+
+
+def _marked(placeholders: list[PlaceholderTerm], scope: Scope, formula: str) -> str:
+    """An argument that is a formula, with a mark where it repeats the searched term."""
+
+    def mark(call: Code) -> str | None:
+        if not (term_kind(call.function, scope) and "find" in call.keywords):
+            return None
+        if [call.text] != [one.code.text for one in placeholders]:
+            raise ValueError(
+                f"{call.text} in {formula!r} must be the model's only searched term, written as in "
+                "its formula; both then have the same knots."
+            )
+        return SEARCHED
+
+    return rewrite_calls(formula, mark)

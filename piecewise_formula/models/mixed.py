@@ -11,9 +11,9 @@ from ..formulas import private
 from ..formulas.checks import explained
 from ..inference.dependence import Dependence
 from ..objectives.base import Fit
-from ..objectives.mixed import MixedLikelihood, RandomColumns, RandomEffects
+from ..objectives.mixed import MixedFit, MixedLikelihood, RandomColumns, RandomEffects
 from . import columns
-from .adapter import Arguments, Source
+from .adapter import SEARCHED, Arguments, Source
 from .covariance import clusters_of
 from .likelihood import LikelihoodAdapter
 
@@ -53,7 +53,7 @@ class MixedAdapter(LikelihoodAdapter, serves=("MixedLM",)):
         """from_formula makes the random part, beside a fixed part that is then replaced."""
         rows = source.data[source.kept].reset_index(drop=True)
         groups = source.names.get("groups", "Group")
-        rows = rows.assign(**{groups: arguments["groups"], "_response_": 0.0})
+        rows = rows.assign(**{groups: arguments["groups"], "_response_": 0.0, SEARCHED: 1.0})
         scope = private.as_eval_env(source.scope)
         try:
             random = model_class.from_formula(  # type: ignore[attr-defined]
@@ -107,8 +107,7 @@ class MixedAdapter(LikelihoodAdapter, serves=("MixedLM",)):
         components.colnames = [[each[group] for group in drawn] for each in components.colnames]
         return super().resampled_arguments(rows, clusters) | {"exog_vc": components}
 
-    @cached_property
-    def _effects(self) -> RandomEffects:
+    def objective(self) -> MixedLikelihood:
         model = self.model
         correlated = np.empty((len(self.exog), 0)) if model.exog_re is None else model.exog_re
         groups = []
@@ -117,10 +116,26 @@ class MixedAdapter(LikelihoodAdapter, serves=("MixedLM",)):
             parts = [each[position] for each in model.exog_vc.mats]
             parts = [part.toarray() if scipy.sparse.issparse(part) else part for part in parts]
             groups.append(RandomColumns(rows, correlated[rows], parts))
-        return RandomEffects.of(groups)
+        return MixedLikelihood(self.response, groups, self._around_term())
 
-    def objective(self) -> MixedLikelihood:
-        return MixedLikelihood(self.response, self._effects)
+    def _around_term(self) -> tuple[int, int] | None:
+        """How many random columns come before and after the searched term, if it is among them."""
+        names = self.model.data.exog_re_names or []
+        others = [*names, *(name for each in self.model.exog_vc.colnames for name in each[0])]
+        if (
+            any(SEARCHED in name and name != SEARCHED for name in others)
+            or SEARCHED in others[len(names) :]
+        ):
+            raise ValueError(
+                "A searched term can have random effects only as a term of its own in re_formula."
+            )
+        if SEARCHED not in names:
+            return None
+        return names.index(SEARCHED), len(names) - names.index(SEARCHED) - 1
+
+    @cached_property
+    def _effects(self) -> RandomEffects:
+        return self.objective().effects
 
     def fit(self, start: Array) -> "Results":
         return self.host_fit()
@@ -138,8 +153,8 @@ class MixedAdapter(LikelihoodAdapter, serves=("MixedLM",)):
 
     def fit_from(self, optimum: Fit) -> "Results":
         """The search compares full likelihoods, so a restricted fit has a little way to go."""
-        assert optimum.nuisance is not None
-        start = self._start(*self._effects.relative_variances(optimum.nuisance[:-1]))
+        assert isinstance(optimum, MixedFit) and optimum.nuisance is not None
+        start = self._start(*optimum.effects.relative_variances(optimum.nuisance[:-1]))
         return self.host_fit(start_params=self.options.get("start_params", start))
 
     def fit_in_place(self, start: Array, original: "Results | None") -> "Results":

@@ -81,6 +81,14 @@ class Objective(ABC):
     def fit(self, design: Array, start: Fit | None = None) -> Fit | None:
         """The best fit, or None if it separates or does not converge. `start` is a nearby fit."""
 
+    def with_term(self, columns: Callable[[], Array]) -> "Objective":
+        """The objective when the searched term has these columns, which few objectives ask for."""
+        return self
+
+    def like(self, original: "Objective") -> "Objective":
+        """This objective of a resample, following the searched term as the original one does."""
+        return self
+
     def counted(self) -> Array | bool:
         """Which rows have any weight in the loss."""
         return True

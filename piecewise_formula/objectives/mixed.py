@@ -8,8 +8,9 @@ few directions Q is ordinary, and inside them the covariance is s (I + R F F' R'
 It is the full likelihood: restricted likelihoods of different designs cannot be compared.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -116,15 +117,47 @@ class RandomEffects:
         return root @ root.T, (theta[len(theta) - len(self.sizes) :] / self.sizes) ** 2
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MixedFit(Fit):
+    """Its `nuisance` holds the parameters of F for these `effects`, and then s."""
+
+    effects: RandomEffects
+
+
 @dataclass(frozen=True, eq=False)
 class MixedLikelihood(Objective):
-    """-2 log L. A fit's `nuisance` holds the parameters of F, and then s."""
+    """-2 log L.
+
+    If each group has its own slopes at the found knots, `around_term` counts the correlated columns
+    that come before the searched term's, and after them.
+    """
 
     y: Array
-    effects: RandomEffects
+    groups: Sequence[RandomColumns]
+    around_term: tuple[int, int] | None = None
 
     has_exact_curvature = False
     max_grid = 60
+
+    @cached_property
+    def effects(self) -> RandomEffects:
+        return RandomEffects.of(self.groups)
+
+    def with_term(self, columns: Callable[[], Array]) -> "MixedLikelihood":
+        if self.around_term is None:
+            return self
+        n_before, n_after = self.around_term
+        own = columns().T
+        groups = []
+        for group in self.groups:
+            old = group.correlated
+            parts = [old[:, :n_before], own[group.rows], old[:, old.shape[1] - n_after :]]
+            groups.append(group._replace(correlated=np.hstack(parts)))
+        return MixedLikelihood(self.y, groups)
+
+    def like(self, original: Objective) -> "MixedLikelihood":
+        assert isinstance(original, MixedLikelihood)
+        return replace(self, around_term=original.around_term)
 
     def fit(self, design: Array, start: Fit | None = None) -> Fit | None:
         span, mix = orthonormal(design)
@@ -133,7 +166,12 @@ class MixedLikelihood(Objective):
         if not rest.any():
             return None
         profiled = _ProfiledLoss(self.effects, span, rest)
-        nearby = None if start is None or start.nuisance is None else start.nuisance[:-1]
+        nearby = None
+        if (
+            isinstance(start, MixedFit)
+            and start.effects.pattern.shape == self.effects.pattern.shape
+        ):
+            nearby = np.asarray(start.nuisance)[:-1]
         best = scipy.optimize.minimize(
             profiled.with_gradient,
             self.effects.start(nearby),
@@ -152,13 +190,12 @@ class MixedLikelihood(Objective):
         cov = scale * mix.T @ np.linalg.inv(solved.information) @ mix
         weights = np.full(len(rest), 1 / scale)
         nuisance = np.append(best.x, scale)
-        return Fit(
-            float(best.fun), params @ mix, cov, predictor, residual, weights, False, nuisance
-        )
+        parts = float(best.fun), params @ mix, cov, predictor, residual, weights
+        return MixedFit(*parts, nuisance=nuisance, effects=self.effects)
 
     def whiten(self, columns: Array, fit: Fit) -> Array:
-        assert fit.nuisance is not None
-        return self.effects.whiten(columns, fit.nuisance[:-1]) / np.sqrt(fit.nuisance[-1])
+        assert isinstance(fit, MixedFit) and fit.nuisance is not None
+        return fit.effects.whiten(columns, fit.nuisance[:-1]) / np.sqrt(fit.nuisance[-1])
 
     def whitened_residual(self, fit: Fit) -> Array:
         return self.whiten((self.y - fit.predictor)[None], fit)[0]

@@ -10,7 +10,7 @@ from ..arrays import Array
 from ..formulas.design import written_formula
 from ..inference.dependence import usual_lags
 from ..inference.found import FoundKnots
-from ..inference.held import relaxed
+from ..inference.one_term import relaxed
 from ..inference.selection import Counts
 from ..messages import warn
 from ..search.constraints import KnotConstraints

@@ -60,7 +60,11 @@ def _searches(
     """By the model's objective, which is faster than statsmodels, and searches if it must."""
 
     def objective_on(rows: Array, labels: Array) -> Objective:
-        return adapter.resampled(adapter.exog[rows], rows, labels).objective()
+        return (
+            adapter.resampled(adapter.exog[rows], rows, labels)
+            .objective()
+            .like(found.problem.objective)
+        )
 
     if adapter.sums_squares:
         return wild_searches(found, units, rng)
