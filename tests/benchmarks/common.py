@@ -4,6 +4,7 @@ import json
 import subprocess
 import tempfile
 import time
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -32,13 +33,13 @@ def timed(call, budget=1.0):
 
 
 def in_r(task, frames, counts):
-    """Run a task of segmented.R on each frame, in one R process."""
+    """Run a task of peers.R on each frame, in one R process."""
     with tempfile.TemporaryDirectory() as folder:
         for i, frame in enumerate(frames):
             frame.to_csv(Path(folder) / f"{i}.csv", index=False)
-        script = Path(__file__).with_name("segmented.R")
+        script = Path(__file__).with_name("peers.R")
         command = ["Rscript", script, task, folder, *map(str, counts)]
-        printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     return [json.loads(line[1:]) for line in printed.splitlines() if line.startswith("@")]
 
 
@@ -56,3 +57,11 @@ def show(title, rows):
 
 def duration(seconds):
     return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{1000 * seconds:.3g} ms"
+
+
+def peak_megabytes(call):
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 2**20

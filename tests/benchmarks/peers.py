@@ -2,8 +2,8 @@
 
 import argparse
 import sys
-import tracemalloc
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ import pandas as pd
 import piecewise_regression
 import pwlf
 import statsmodels.formula.api as smf
-from common import duration, in_r, show, timed, zigzag
+from common import duration, in_r, peak_megabytes, show, timed, zigzag
 
 from piecewise_formula import find_knots
 
@@ -40,61 +40,45 @@ MOST_ROWS = {
 }
 
 
-def peak_megabytes(call):
-    tracemalloc.start()
-    call()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 2**20
+def in_turn(data, count):
+    """Each search's seconds, knots and, where it is measured, peak megabytes."""
+    runs = {}
+    for name, search in SEARCHES.items():
+        if len(data) <= MOST_ROWS[name]:
+            call = partial(search, data, count)
+            is_large = count == 3 and len(data) >= 10**5 and name != "pwlf fit"
+            runs[name] = *timed(call, 2 if name == "ours" else 1), is_large and peak_megabytes(call)
+    for name, task in {"segmented": "time", "chngpt": "chngpt"}.items():
+        if (count == 1 or name != "chngpt") and (numbers := in_r(task, [data], [count])[0]):
+            seconds, megabytes, *knots = numbers
+            runs[name] = seconds, knots, runs["ours"][2] and megabytes
+    return runs
 
 
 def speed(sizes):
     rows, memory = [], []
     for n in sizes:
         for count in (1, 2, 3):
-            data = zigzag(n, count, seed=11)
-            r_seconds, r_megabytes, *r_knots = in_r("time", [data], [count])[0]
-            seconds, knots, peaks = {"R": r_seconds}, {"R": r_knots}, {"R": r_megabytes}
-            for name, search in SEARCHES.items():
-                if n <= MOST_ROWS[name]:
-                    call = lambda: search(data, count)  # noqa: B023, E731
-                    seconds[name], knots[name] = timed(call, 2 if name == "ours" else 1)
-                    if count == 3 and n >= 10**5 and name != "pwlf fit":
-                        peaks[name] = peak_megabytes(call)
-            losses = {name: rss(data.x, data.y, found) for name, found in knots.items()}
-            rival = min(seconds["R"], seconds.get("pwlf fit", np.inf))
-            row = {"rows": f"{n:,}", "knots": count}
-            rows.append(
-                row
-                | {name: duration(seconds[name]) for name in [*SEARCHES, "R"] if name in seconds}
-            )
-            rows[-1]["ratio"] = f"{rival / seconds['ours']:.1f}x"
-            rows[-1]["our fit"] = (
+            data = zigzag(n, count, seed=12)
+            runs = in_turn(data, count)
+            seconds = {name: run[0] for name, run in runs.items()}
+            losses = {name: rss(data.x, data.y, run[1]) for name, run in runs.items()}
+            rival = min(seconds.get(name, np.inf) for name in ("segmented", "chngpt", "pwlf fit"))
+            known = f"y ~ hinge(x, {list(map(float, runs['ours'][1]))})"
+            one_fit = timed(lambda: smf.ols(known, data).fit())[0]  # noqa: B023
+            size = {"rows": f"{n:,}", "knots": count}
+            row = size | {name: duration(one) for name, one in seconds.items()}
+            row["ratio"] = f"{rival / seconds['ours']:.1f}x"
+            row["known-knot fits"] = f"{seconds['ours'] / one_fit:.1f}"
+            row["our fit"] = (
                 "best" if losses["ours"] <= min(losses.values()) * (1 + 1e-9) else "WORSE"
             )
-            if len(peaks) > 1:
-                memory.append(row | {name: f"{peak:.0f} MB" for name, peak in peaks.items()})
-    show("Time. The ratio is against the faster of R and pwlf's fit.", rows)
+            rows.append(row)
+            if peaks := {name: f"{run[2]:.0f} MB" for name, run in runs.items() if run[2]}:
+                memory.append(size | peaks)
+    show("Time. The ratio is against the fastest of segmented, chngpt and pwlf's fit.", rows)
     if memory:
         show("Peak memory beyond the data", memory)
-
-
-def poisson_speed():
-    rows = []
-    for n in (1000, 50_000):
-        data = zigzag(n, 1, seed=11)
-        data["y"] = np.random.default_rng(0).poisson(
-            np.exp(1 + np.minimum(data.x, 40) / 25 - data.x / 100)
-        )
-        r_seconds, _, knot = in_r("poisson", [data], [1])[0]
-        seconds, res = timed(lambda: find_knots("y ~ hinge(x, find=1)", data, smf.poisson))  # noqa: B023
-        behind = smf.poisson(f"y ~ hinge(x, {knot})", data).fit(disp=0).llf - res.results.llf
-        rows.append({"rows": f"{n:,}", "ours": duration(seconds), "R": duration(r_seconds)})
-        rows[-1] |= {
-            "ratio": f"{r_seconds / seconds:.1f}x",
-            "our fit": "best" if behind < 1e-7 else "WORSE",
-        }
-    show("One knot in a Poisson regression", rows)
 
 
 def small_problem(seed):
@@ -112,7 +96,7 @@ def optima(n_problems):
     problems = [small_problem(seed) for seed in range(n_problems)]
     best = np.array([enumerate_optimum(data.x, data.y, count) for data, count in problems])
     found = {name: [search(*problem) for problem in problems] for name, search in SEARCHES.items()}
-    found["R"] = in_r("knots", *zip(*problems, strict=True))
+    found["segmented"] = in_r("knots", *zip(*problems, strict=True))
     counts, rows = np.array([count for _, count in problems]), []
     for name, knots in found.items():
         losses = np.array(
@@ -135,6 +119,5 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     if arguments.rows:
         speed(arguments.rows)
-        poisson_speed()
     if arguments.problems:
         optima(arguments.problems)
