@@ -172,3 +172,13 @@ def test_the_simplex_against_a_linear_programme(seed):
     for start in (None, objective.fit(design[:2].astype(float))):
         errors = y - objective.fit(design.astype(float), start).params @ design
         assert errors @ (q - (errors < 0)) == pytest.approx(-dual.fun, abs=1e-6)
+
+
+def test_a_first_step_that_overshoots_is_cut_back():
+    rng = np.random.default_rng([3, 16])
+    x = rng.random(100)
+    data = {"x": x, "y": rng.exponential(np.exp(-3 * x))}
+    model = smf.phreg(f"y ~ hinge(x, {np.sort(x)[-2]})", data)
+    assert optimum(model).loss == pytest.approx(
+        -2 * model.fit(method="bfgs", maxiter=999).llf, abs=1e-3
+    )

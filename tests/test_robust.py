@@ -90,17 +90,17 @@ def test_the_autoregression_maximises_the_restricted_likelihood(ar):
     assert_allclose(best.partials, scipy.optimize.fmin(loss, best.partials, disp=0), atol=2e-3)
 
 
-def test_the_serial_factor_is_the_variance_under_that_process():
-    residual = residualize(arma(np.random.default_rng(5), N, [0.8]), SPAN)
+@pytest.mark.parametrize("rho, tolerance", [(0.4, 1e-7), (0.95, 1e-3)])
+def test_the_serial_factor_is_the_variance_under_that_process(rho, tolerance):
+    residual = residualize(arma(np.random.default_rng(5), N, [rho]), SPAN)
     serial = SerialFactor(SPAN, residual, 3)
     cov = correlations(serial.process)
     contrasts = scipy.linalg.null_space(SPAN).T
     left = contrasts @ residual
     scale = left @ np.linalg.solve(contrasts @ cov @ contrasts.T, left) / (residual @ residual)
     influence = DIRECTIONS @ SPAN
-    assert_allclose(
-        serial.factors(DIRECTIONS)[0], scale * (influence @ cov @ influence.T).diagonal()
-    )
+    want = scale * (influence @ cov @ influence.T).diagonal()
+    assert_allclose(serial.factors(DIRECTIONS)[0], want, rtol=tolerance)
 
 
 def test_the_cut_off_for_a_jump_is_hansen_s():

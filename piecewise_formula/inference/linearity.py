@@ -39,7 +39,7 @@ _EXACT_FIT = 1e-24
 _LEAST_EIGENVALUE = 1e-13
 # Autocorrelation that a straight line leaves is believed up to this many standard errors above
 # that which the bent line leaves. The rest is the bend.
-_BELIEVED = 2.5
+_BELIEVED = 2
 
 
 class _Scores(NamedTuple):

@@ -25,6 +25,8 @@ _SEPARATION_SHOWS = 25
 _STILL_MOVING = 1e-3
 # A mean is at its limit when its row carries this little information, against the best row.
 AT_LIMIT = 1e-6
+# A first step is taken on trust up to this size, which multiplies odds or a rate by e.
+_TRUSTED_FIRST_STEP = 1.0
 # A step is halved at most so often. Thirty times takes it below the test of convergence.
 _MAX_HALVINGS = 30
 # Separated rows are those that move by this share of the fastest row's step.
@@ -121,7 +123,7 @@ class NewtonObjective(Objective):
         if expansion is None:
             params = span @ self.safe_predictor()
             expansion = self.expand(params @ span, nuisance)
-        last_step = np.inf
+        last_step = 2 * _TRUSTED_FIRST_STEP
         for _ in range(_MAX_ITERATIONS):
             if expansion is None:
                 return
