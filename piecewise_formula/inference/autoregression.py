@@ -18,7 +18,7 @@ _ROWS_PER_ORDER = 10
 _HIGHEST_ORDER = 12
 # A partial autocorrelation stays within 0.998, where the spectrum below is still resolved.
 _FISHER_LIMIT = 3.5
-_LEAST_FREQUENCIES = 4096
+_LEAST_FREQUENCIES = 8192
 # The step of a numerical second derivative, on Fisher's scale.
 _DIFFERENCE_STEP = 0.02
 # The optimiser stops when the likelihood's slope is this small, far inside its standard error.

@@ -201,17 +201,20 @@ class HeldKnot:
     ) -> Array:
         """The sets with the knots that are not held at their best. The first is the centre."""
         least = working.losses(sets[:1])[0]
+        moved = sets.copy()
         if working.scan:
             for side in (-1, 1):
-                sets = _with_neighbour_placed(working, sets, held, side)
-        near = working.losses(sets) < least + _HOPELESS * dispersion
+                moved = _with_neighbour_placed(working, moved, held, side)
+        near = working.losses(moved) < least + _HOPELESS * dispersion
         if not near.any():
-            return sets
-        sets = sets.copy()
-        sets[near] = polish(working, sets[near], held=held[near], rounds=_POLISH_ROUNDS)[0]
-        if not self.one.problem.objective.has_exact_curvature:
-            sets[near] = polish(self._true_loss, sets[near], held=held[near], rounds=1)[0]
-        return sets
+            return moved
+        moved[near] = polish(working, moved[near], held=held[near], rounds=_POLISH_ROUNDS)[0]
+        if not self.one.problem.objective.has_exact_curvature:  # so the move may be for the worse
+            loss = self._true_loss
+            gains = loss.losses(moved[near]) < loss.losses(sets[near])
+            starts = np.where(gains[:, None], moved[near], sets[near])
+            moved[near] = polish(loss, starts, held=held[near], rounds=_POLISH_ROUNDS)[0]
+        return moved
 
 
 def _whiten_batch(objective: Objective, fit: Fit, columns: Array) -> Array:

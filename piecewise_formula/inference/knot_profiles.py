@@ -21,6 +21,8 @@ from .trace import Trace, Tracer
 
 # The traces are sized for this level, and reach well beyond it.
 _USUAL_ALPHA = 0.05
+# A trace for one cut-off also serves those up to this many times as high.
+_MUCH_WIDER = 2
 
 
 class KnotProfile(NamedTuple):
@@ -55,6 +57,16 @@ class KnotProfiles:
         jump = self.found.problem.terms[term].basis.jump
         return float(jump_cutoff(alpha, df) if jump else critical(alpha, df) ** 2)
 
+    def _widest_cutoff(self, term: int) -> float:
+        """In units of loss. Under a robust covariance, a slope's may be far above its knot's."""
+        if not self.linearised.dependence.robust:
+            return 0.0
+        rows = np.eye(len(self.found.params) + self.found.n_found)
+        dispersions, df = self.linearised.dispersions(
+            rows[np.append(0, self.found.positions(term))]
+        )
+        return float(np.fmax.reduce(dispersions * critical(_USUAL_ALPHA, df) ** 2, initial=0))
+
     def traces(self, term: int) -> list[Trace]:
         """The trace of each of a term's found knots."""
         if term in self._traces or not self.found.counts[term]:
@@ -62,14 +74,18 @@ class KnotProfiles:
         own = self.found.among_found(term)
         one = OneTerm(self.found, term)
         dispersions = self.dispersions.values[own]
-        noise = dispersions * self.linearised.curvature_factors(self.found.knot_rows()[own])
+        noise = dispersions * self.linearised.curvature_factors(
+            self.found.knot_rows()[own], held=False
+        )
+        widest = self._widest_cutoff(term)
         traces = []
         for j in progress(range(len(own)), "Profiling knots"):
             tracer = Tracer(
                 HeldKnot(one, j, self.errors[own]), self.found.problem.terms[term].constraints
             )
             cutoff = dispersions[j] * self._cutoff(term, j, _USUAL_ALPHA)
-            traces.append(tracer.trace(cutoff, noise[j], self.linearised.pooled[1]))
+            cutoffs = [widest, cutoff] if widest > _MUCH_WIDER * cutoff else [cutoff]
+            traces.append(tracer.trace(cutoffs, noise[j], self.linearised.pooled[1]))
         least = min(trace.least for trace in traces)
         self._traces[term] = [replace(trace, least=least) for trace in traces]
         return self._traces[term]

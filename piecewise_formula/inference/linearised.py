@@ -98,13 +98,19 @@ class Linearised:
     def _exact_cov(self) -> Array | None:
         return self.found.problem.objective.unwhitened_cov(self._design, self.found.fit)
 
-    def curvature_factors(self, rows: Array) -> Array:
-        """Each contrast's variance, over that which the whitened design gives it."""
+    def curvature_factors(self, rows: Array, held: bool) -> Array:
+        """Each contrast's variance over the whitened design's, with the knots free or `held`."""
         if self._exact_cov is None:
             return np.ones(len(rows))
-        coordinates = rows @ self._whitened[1].T
-        whitened = dot(coordinates, coordinates)
-        exact = dot(rows @ self._exact_cov, rows)
+
+        def variances(cov: Array) -> Array:
+            if held:
+                shifts = len(self.found.params) + np.flatnonzero(self.found.has_step)
+                cov = cov - cov[:, shifts] @ np.linalg.pinv(cov[shifts][:, shifts]) @ cov[shifts]
+            return dot(rows @ cov, rows)
+
+        exact = variances(self._exact_cov)
+        whitened = variances(self.unit_cov())
         return np.divide(
             exact, whitened, out=np.ones(len(rows)), where=(whitened > 0) & (exact > 0)
         )

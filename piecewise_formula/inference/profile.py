@@ -69,7 +69,7 @@ class Profile(IntervalMethod):
         worst = by_knot.values.max(initial=_TINY), by_knot.df.min(initial=np.inf)
         dispersions, df = self.linearised.dispersions(rows).filled(*worst)
         cutoff = critical(alpha, df) ** 2
-        factors = self.linearised.curvature_factors(rows)
+        factors = self.linearised.curvature_factors(rows, held=True)
 
         # The estimate itself belongs to every interval.
         lower = upper = wald.value

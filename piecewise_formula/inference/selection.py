@@ -20,6 +20,8 @@ from .robust import as_series
 _PARAMETERS_PER_PLACE = 2
 # Knots must still earn this share of their penalty without the one row that helps them most.
 _EARNED_WITHOUT_ONE_ROW = 0.5
+# One row can take this many knots to fit: up, down and on again.
+_KNOTS_FOR_A_SPIKE = 3
 # Fitting shrinks the clusters' scores. The correction for that stops at this share.
 _MOST_SHRINKAGE = 0.1
 # A row with this little of its own residual left is fitted exactly, and has no loss to give up.
@@ -72,16 +74,15 @@ class Counts:
         return max(self.objective.dispersion(self.fit(count), self.n_obs), np.finfo(float).tiny)
 
     def select(self) -> Selection:
-        criteria = self._criteria()
-        share = _EARNED_WITHOUT_ONE_ROW
+        criteria = self.criteria()
         for count in np.argsort(criteria):
-            if not self.rests_on_one_row(count, share):
+            if not self.rests_on_one_row(count):
                 break
             criteria[count] = np.nan
-            share = 1.0  # the row is now a suspect, and it has paid for the other counts too
         return Selection(self.sets, self.losses, criteria - np.nanmin(criteria))
 
-    def _criteria(self) -> Array:
+    def criteria(self) -> Array:
+        """BIC for each count, from an arbitrary zero."""
         counts = range(len(self.sets))
         dispersions = np.array([self.dispersion(count) for count in counts])
         # The logarithmic mean of two dispersions makes this n log(RSS) for least squares.
@@ -131,19 +132,29 @@ class Counts:
         own_share[own_share < _FITTED_EXACTLY] = np.inf
         return fit.loss - self.objective.row_losses(fit) / own_share
 
-    def rests_on_one_row(self, count: int, share: float = _EARNED_WITHOUT_ONE_ROW) -> bool:
-        """Whether one row less leaves under this share of the penalty over a smaller count."""
-        if not count or self.objective.n_repeats:  # a row with a frequency is no single observation
+    def _earned(self, fewer: int, count: int, without_one_row: bool) -> float:
+        """The share of their penalty that these knots earn over a smaller count."""
+        gain = self.losses[fewer] - self.losses[count]
+        if without_one_row:
+            gain = np.min(self.losses_without_each_row(fewer) - self.losses_without_each_row(count))
+        evidence = max(gain - self.rounding, 0) / self.dispersion(count)
+        if self.objective.assumed.known is None:
+            evidence = self.n_obs * np.log1p(evidence / self.n_obs)
+        return float(evidence / (self.penalties[count] - self.penalties[fewer]))
+
+    def rests_on_one_row(self, count: int) -> bool:
+        """Whether these knots owe their lead over a slightly smaller count to a single row."""
+        if self.objective.n_repeats:  # a row with a frequency is no single observation
             return False
-        dispersion = self.dispersion(count)
-        for fewer in range(count):
-            gains = self.losses_without_each_row(fewer) - self.losses_without_each_row(count)
-            evidence = max(gains.min() - self.rounding, 0) / dispersion
-            if self.objective.assumed.known is None:
-                evidence = self.n_obs * np.log1p(evidence / self.n_obs)
-            if evidence < share * (self.penalties[count] - self.penalties[fewer]):
-                return True
-        return False
+        smaller = range(max(count - _KNOTS_FOR_A_SPIKE, 0), count)
+        # A row that has bought an earlier knot is a suspect, and may pay for no part of the others.
+        has_suspect = any(
+            self._earned(one - 1, one, False) > 1
+            and self._earned(one - 1, one, True) < _EARNED_WITHOUT_ONE_ROW
+            for one in smaller[1:]
+        )
+        least = 1 if has_suspect else _EARNED_WITHOUT_ONE_ROW
+        return any(self._earned(fewer, count, True) < least for fewer in smaller)
 
 
 def choose(

@@ -1,5 +1,6 @@
 """One knot's trace: where to hold it, and how far its cut-off must rise."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,9 +21,9 @@ _NEAR_JUMP = np.outer([-1, 1], 2 ** np.arange(10)).ravel()
 _REACH = 2.6
 _FINE = 24
 _FINE_JUMP = 160
-# Another pass follows while fewer places than this are inside, up to the limit.
-_LEAST_INSIDE = 12
-_MOST_PASSES = 4
+# Another pass follows while fewer of the last one's places than this are inside, up to the limit.
+_LEAST_INSIDE = 10
+_MOST_PASSES = 3
 # In an outermost gap, a knot is taken to within this share of the gap from the last value. The fit
 # stays the same there, while the slope of the end segment grows without bound.
 _ALMOST_THE_EDGE = 1e-5
@@ -59,26 +60,29 @@ class Tracer:
         self.constraints = constraints
         self.jump = held.one.term.basis.jump
 
-    def trace(self, cutoff: float, dispersion: float, df: float) -> Trace:
-        """The 95% `cutoff`, before inflation, and the `dispersion` are in units of the loss."""
-        passes = []
+    def trace(self, cutoffs: Sequence[float], dispersion: float, df: float) -> Trace:
+        """It resolves each of the 95% `cutoffs`. They and `dispersion` are in units of loss."""
         places = self._first_places()
-        for _ in range(_MOST_PASSES):
-            whitened = self.held.whitened(places)
-            passes.append(self.held.fits(places, whitened, dispersion))
-            fits = HeldFits(*map(np.concatenate, zip(*passes, strict=True)))
-            fits = fits.at(np.unique(fits.places, return_index=True)[1])
-            searchable = self.constraints.allows(fits.sets)
-            least = fits.excess[searchable].min(initial=0)
-            inside = np.flatnonzero(fits.excess <= least + _REACH * cutoff)
-            places = self._between(fits.places, inside[0] - 1, inside[-1] + 1)
-            if not len(places) or (len(passes) > 1 and len(inside) >= _LEAST_INSIDE):
-                break
-        inflation = JUMP_INFLATION
-        if not self.jump:
-            inflation = self._inflation(whitened, dispersion, df)
+        whitened = self.held.whitened(places)
+        fits = _joined(self.held.fits(places, whitened, dispersion))
+        for cutoff in cutoffs:
+            places = np.empty(0)
+            for _ in range(_MOST_PASSES):
+                inside = np.flatnonzero(fits.excess <= self._least(fits) + _REACH * cutoff)
+                is_resolved = np.isin(places, fits.places[inside]).sum() >= _LEAST_INSIDE
+                places = self._between(fits.places, inside[0] - 1, inside[-1] + 1)
+                if is_resolved or not len(places):
+                    break
+                whitened = self.held.whitened(places)
+                fits = _joined(fits, self.held.fits(places, whitened, dispersion))
+        inflation = JUMP_INFLATION if self.jump else self._inflation(whitened, dispersion, df)
         centre = int(fits.places.searchsorted(self.held.knot))
-        return Trace(fits, whitened.shared.root, self.held.positions, inflation, least, centre)
+        return Trace(
+            fits, whitened.shared.root, self.held.positions, inflation, self._least(fits), centre
+        )
+
+    def _least(self, fits: HeldFits) -> float:
+        return float(fits.excess[self.constraints.allows(fits.sets)].min(initial=0))
 
     def _range(self) -> tuple[float, float]:
         """Where the knot may go: past one neighbour, which may then take its place."""
@@ -161,3 +165,9 @@ class Tracer:
         if position + 1 in flat:
             return np.minimum(x, places[:, None]) - (start if np.isfinite(start) else basis.origin)
         return np.maximum(x - places[:, None], 0)
+
+
+def _joined(*passes: HeldFits) -> HeldFits:
+    """The fits of these passes, one for each place and in order."""
+    fits = HeldFits(*map(np.concatenate, zip(*passes, strict=True)))
+    return fits.at(np.unique(fits.places, return_index=True)[1])
