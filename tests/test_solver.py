@@ -15,12 +15,29 @@ from piecewise_formula.search.loss import LeastSquaresLoss
 from piecewise_formula.search.problem import Problem, SearchedTerm
 
 
-def problem_of(x, y, *, flat=(), jump=False, intercept=True):
-    """A least-squares problem with one term."""
-    basis = Basis("segment", np.empty(0), flat, jump)
-    constraints = KnotConstraints(x, 2, candidates=np.unique(x) if jump else None)
-    term = SearchedTerm.of(x, np.ones((1, len(x))), basis, constraints, None)
-    return Problem(np.ones((int(intercept), len(x))), [term], LeastSquares(y, np.ones(len(x))))
+def problem_of(
+    x,
+    y,
+    *,
+    flat=(),
+    jump=False,
+    intercept=True,
+    given=(),
+    others=(),
+    multipliers=None,
+    weights=None,
+    objective=None,
+    **limits,
+):
+    """A problem with one term, by default under least squares. `limits` go to its constraints."""
+    ones = np.ones(len(x))
+    weights = ones if weights is None else weights
+    multipliers = ones[None] if multipliers is None else multipliers
+    limits = {"min_size": 2, "candidates": np.unique(x) if jump else None} | limits
+    basis = Basis("segment", np.array(given, float), flat, jump, limits.get("closed", "left"))
+    term = SearchedTerm.of(x, multipliers, basis, KnotConstraints(x, **limits), None)
+    fixed = np.reshape([*[ones] * intercept, *others], (intercept + len(others), len(x)))
+    return Problem(fixed, [term], objective or LeastSquares(y, weights))
 
 
 class Centred(Objective):

@@ -1,139 +1,123 @@
-"""The search under least squares: on coarse cells, then on single values near the best knots."""
+"""The search under least squares."""
 
 import numpy as np
 
-from ..arrays import Array
-from .beam import Beam, Climber, local_minima, overfitted
+from ..arrays import Array, thin
+from ..messages import progress
+from .climb import Climb
+from .counts import Search
+from .grid import even_places, places_around, spikes
 from .loss import LeastSquaresLoss, with_knot
-from .polish import ROUNDS, polish
-from .rows import SortedRows
+from .pairs import best_pairs
+from .programme import Programme
+from .solver import Solution
 
-# Even cells: for the first search, where the last knot is weak, and where it is clear.
-_COARSE_CELLS = 40
-_FINE_CELLS = 500
-_FEW_CELLS = 12
-# Single values on each side of a knot.
-_WINDOW = 24
-# The coarse cells cannot measure a gain below this share of the whole.
-_LEAST_GAIN_SHARE = 1e-4
-# A knot with a lower likelihood ratio may lose to a narrow feature that the cells hid.
-_WEAK_KNOT = 60
-# Sets within this likelihood ratio of the best, plus this share of the gain, are refined too.
-_RIVAL_RATIO = 12
-_RIVAL_SHARE = 0.05
-# A spike stands out by this many times the mean squared difference between neighbours.
-_SPIKE = 20
-# The windows follow the knots at most this often.
-_MAX_REFINEMENTS = 8
+#: Two knots are exact on up to this many values. The work grows with their square.
+EXACT_PAIR_VALUES = 160
+# The survey's even places, at least and per knot. It need only find each clear knot's basin.
+_LEAST_PLACES = 48
+_PLACES_PER_KNOT = 6
+# The survey's sets that a full search starts from.
+_N_STARTS = 3
+# A spike must be among the very largest to pay for three knots.
+_N_SPIKES = 3
+# A fit that leaves less than this share of the loss may be exact, and then with a knot to spare.
+_NEARLY_EXACT = 1e-9
 
 
-def least_squares(whole: LeastSquaresLoss, count: int, every: bool = False) -> list[Beam]:
-    """Beams for 0 to `count` more knots. Only the last is searched in full, unless `every`."""
-    rows, given = whole.rows, whole.term.basis.knots[None]
-    if count == 1 and whole.scan:
-        return _one_knot(whole)
-    coarse = rows.coarsen(_COARSE_CELLS, _outliers(rows))
-    loss = whole if coarse is rows else LeastSquaresLoss(coarse)
-    exact, n_rows = (
-        len(rows.term.constraints.values) <= rows.small(_COARSE_CELLS),
-        len(rows.residual),
-    )
-    beams, climber, idle = (
-        [Beam(given, loss.losses(given))],
-        Climber(loss, 6, 24, ROUNDS if exact else 3),
-        set(),
-    )
-    for n_knots in range(1, count + 1):
-        if every and overfitted(beams, beams[-1].losses[0] / n_rows, n_rows):
-            idle.add(n_knots)
-            climber.width, climber.n_seeds = 4, 16
-        elif loss.scan:
-            climber.width, climber.n_seeds, climber.rounds = _effort(
-                n_knots, n_knots if every else count, exact
-            )
-        beam = climber.grow(beams)
-        if not len(beam.sets):  # the knots barely fit
-            beam = Beam(*polish(loss, rows.term.constraints.pack(given[0], n_knots)[None]))
-        wanted = (
-            (every or n_knots == count) and n_knots > (1 if exact else 2) and n_knots not in idle
-        )
-        beams.append(climber.improve(beam) if wanted and not climber.exhaustive(n_knots) else beam)
-    if exact:
-        return beams
-    gains = -np.diff([beam.losses[0] for beam in beams])
-    gains[gains < _LEAST_GAIN_SHARE * gains.sum()] = 0
-    for n_knots in range(1, count + 1):
-        if not (every or n_knots == count or (n_knots == count - 1 and not gains[-1])):
-            continue
-        if n_knots == 1 and whole.scan:
-            beams[1] = _one_knot(whole)[1]
-        elif n_knots in idle:
-            fine = LeastSquaresLoss(rows.coarsen(_FEW_CELLS, beams[n_knots].sets[0], _WINDOW))
-            beams[n_knots] = Beam(*polish(fine, beams[n_knots].sets[:1], rounds=2))
-        else:
-            beams[n_knots] = _refine(
-                rows, beams[n_knots], gains[n_knots - 1], loss.scan is not None
-            )
-    return beams
+class LeastSquaresSearch(Search):
+    """One knot, and two on few values, are placed exactly. More take a survey and a climb."""
 
+    def __init__(self, whole: LeastSquaresLoss) -> None:
+        super().__init__(whole.term, len(whole.term.order))
+        self.whole = whole
+        self.constraints = whole.term.constraints
+        self._rivals: dict[int, Array] = {}
+        self._coarse = whole
+        self._programme: Programme | None = None
 
-def is_exact(loss: LeastSquaresLoss, count: int, max_knots: int, every: bool) -> bool:
-    """Whether `least_squares` tries everything for this count."""
-    if count == 0:
-        return True
-    few_values = len(loss.term.constraints.values) <= loss.rows.small(_COARSE_CELLS)
-    in_full = every or count == max_knots
-    if count == 1:
-        return (in_full or few_values) and loss.scan is not None
-    return count == 2 and in_full and few_values and loss.scan is not None
+    def near_spikes(self) -> Array:
+        return places_around(self.constraints, spikes(self.whole.rows, _N_SPIKES))
 
+    def reach(self, count: int) -> None:
+        if self._is_exact(count):
+            for fewer in range(1, count + 1):
+                self.settle(fewer)
+            return
+        super().reach(count)
+        reached = count > 1 and count in self.best
+        if reached and self.best[count].loss < _NEARLY_EXACT * self.best[0].loss:
+            self.settle(count - 1)
 
-def _effort(n_knots: int, goal: int, exact: bool) -> tuple[int, int, int]:
-    """The beam's width, its seeds and its rounds of polish, at one count on the way to the goal."""
-    if goal > 3:
-        return (20, 200, ROUNDS) if exact else (20, 60, 3)
-    if exact and n_knots == goal:
-        return 10, 200 if goal == 2 else 30, ROUNDS  # for two knots, every value is a seed
-    return 10, 30 if goal == 3 else 24, n_knots - 1
+    def survey(self, reach: int, hints: Array) -> None:
+        if not reach:
+            self.offer_best(self.whole, self.given[None], proven=True)
+            return
+        n_places = max(_LEAST_PLACES, _PLACES_PER_KNOT * reach)
+        places = np.union1d(even_places(self.constraints, n_places), hints)
+        self._coarse = self.whole.on(self.whole.rows.exact_at(places))
+        self.offer_best(self._coarse, self.given[None], proven=True)
 
+        even_knots = thin(places[self.term.movable(places)], reach + 2)[1:-1]
+        reference = np.union1d(self.given, even_knots)
+        self._programme = Programme(self._coarse, reference, places, probes=())
+        for count in progress(range(1, reach + 1), "Surveying knots"):
+            self.offer_best(self._coarse, self._programme.best(len(self.given) + count, 1))
+            if count not in self.best:  # the knots barely fit, so the grid may have no room
+                self.offer_best(self.whole, self.constraints.pack(self.given, count)[None])
 
-def _one_knot(loss: LeastSquaresLoss) -> list[Beam]:
-    """The exact optimum, from one scan of every gap."""
-    given = loss.term.basis.knots[None]
-    before, losses, places = loss.scanned(given)
-    gap = local_minima(losses, 5)[1]
-    return [Beam(given, before), Beam(with_knot(given, places[0, gap]), losses[0, gap])]
+    def sharpen(self, count: int) -> None:
+        climb = Climb(self.whole, self._coarse, self.best[count].knots[None])
+        climb.focus()
+        self._record(climb)
 
+    def settle(self, count: int) -> None:
+        if count == 1 and self._is_exact(count):
+            self._one_knot()
+        elif self._is_exact(count):
+            self._two_knots()
+        elif count in self.best:
+            assert self._programme is not None
+            surveyed = self._programme.best(len(self.given) + count, _N_STARTS)
+            climb = Climb(self.whole, self._coarse, np.vstack([self.best[count].knots, surveyed]))
+            fewer = climb.run(self.best[count - 1])
+            self.offer(fewer.knots, fewer.loss)
+            self._record(climb)
 
-def _outliers(rows: SortedRows) -> Array:
-    """Where a row stands so far from both its neighbours that knots may gather around it."""
-    rise = np.diff(rows.residual)
-    spike = rise[:-1] * -rise[1:]
-    worst = np.flatnonzero(spike > _SPIKE * (rise @ rise) / max(len(rise), 1))
-    return rows.term.x[1 + worst[np.argsort(-spike[worst])[:2]]]
+    def dispersion(self, solution: Solution) -> float:
+        return solution.loss / self.n_rows
 
+    def residuals(self, solution: Solution) -> Array:
+        return self.whole.solve(solution.knots[None]).scores[0]
 
-def _refine(rows: SortedRows, beam: Beam, gain: float, scanned: bool) -> Beam:
-    """Go on at full resolution around the best sets, until their knots stay inside it.
+    def rivals(self, count: int) -> Array:
+        """A settled count's best set, if it has any, and then others that were found."""
+        none = np.empty((0, len(self.given) + count))
+        best = self.best[count].knots if count in self.best else none
+        return np.vstack([best, self._rivals.get(count, none)])
 
-    `gain` is what the last knot gained. If that is little, all of x is looked at more finely too.
-    """
-    values, variance = rows.term.constraints.values, beam.losses[0] / len(rows.residual)
-    n_cells, n_sets, n_seeds = _FEW_CELLS, 4 if scanned else 2, 0
-    if scanned and gain < _WEAK_KNOT * variance:
-        n_cells, n_sets, n_seeds = (
-            (_FINE_CELLS, 8, 16) if beam.sets.shape[1] > 3 else (_FINE_CELLS, 4, 6)
-        )
-    for _ in range(_MAX_REFINEMENTS):
-        sets = beam.sets[
-            beam.losses <= beam.losses[0] + _RIVAL_RATIO * variance + _RIVAL_SHARE * gain
-        ][:n_sets]
-        fine = rows.coarsen(n_cells, np.append(sets, _outliers(rows) if n_seeds else []), _WINDOW)
-        climber = Climber(LeastSquaresLoss(fine), 4, n_seeds)
-        beam = climber.improve(climber.best(Beam(*polish(climber.loss, sets, np.inf))))
-        moved = np.abs(
-            np.searchsorted(values, beam.sets[0])[:, None] - np.searchsorted(values, sets.ravel())
-        )
-        if fine is rows or moved.min(axis=1).max() < _WINDOW * 2 // 3:
-            break
-    return beam
+    def _is_exact(self, count: int) -> bool:
+        """Whether every set of this many knots can be tried, in effect."""
+        few_values = len(self.constraints.values) <= EXACT_PAIR_VALUES
+        return (count == 1 or (count == 2 and few_values)) and self.whole.scan is not None
+
+    def _one_knot(self) -> None:
+        """The optimum, from one scan of every gap."""
+        given = self.given[None]
+        before, losses, places = self.whole.scanned(given)
+        gap = losses[0].argmin()
+        self.offer(self.given, before[0], proven=True)
+        self.offer(with_knot(given, places[:, gap])[0], losses[0, gap], proven=True)
+
+    def _two_knots(self) -> None:
+        """The optimum, on one row per value if there are many more rows than that."""
+        loss = self.whole
+        if self.n_rows > EXACT_PAIR_VALUES:
+            loss = loss.on(loss.rows.compress(self.constraints.values))
+        self._rivals[2] = best_pairs(loss, self.given)
+        self.offer_best(loss, self._rivals[2], proven=True)
+
+    def _record(self, climb: Climb) -> None:
+        """Keep what a climb has found."""
+        self.offer(climb.rivals.sets[0], climb.rivals.least)
+        self._rivals[climb.count] = climb.rivals.sets

@@ -84,6 +84,19 @@ class KnotLoss:
             self._fits[key] = fit
         return fit
 
+    def known_fit(self, knots: Array) -> Fit:
+        """The fit at a set that has had one. If that is forgotten and now fails, the start."""
+        fit = self.fit(knots) or self.start
+        assert fit is not None
+        return fit
+
+    def start_from(self, knots: Array) -> Fit:
+        """The fit at a set that has had one. Later refits begin there, unless it is extreme."""
+        fit = self.known_fit(knots)
+        if not fit.at_limit:
+            self.start = fit
+        return fit
+
     def _nearly_separates(self, knots: Array, design: Array) -> bool:
         """Whether a slope grows without bound as a knot moves on. The steps show that early."""
         term = self.term
@@ -146,6 +159,10 @@ class LeastSquaresLoss(KnotLoss):
     def of(cls, problem: Problem, y: Array, weights: Array) -> "LeastSquaresLoss":
         """The loss of a weighted response, on the columns of a problem with one term."""
         return cls(SortedRows.of(problem.working_fixed, problem.terms[0], y, weights))
+
+    def on(self, rows: SortedRows) -> "LeastSquaresLoss":
+        """The loss on a compression of its rows, which may have left them as they were."""
+        return self if rows is self.rows else LeastSquaresLoss(rows)
 
     @cached_property
     def problem(self) -> Problem:  # type: ignore[override]
@@ -220,6 +237,15 @@ class LeastSquaresLoss(KnotLoss):
         batches = _batches(bases, _SCAN_BATCH_ROWS // len(self.term.x))
         _, losses, places = zip(*map(self.scanned, batches), strict=True)
         return np.vstack(losses), np.vstack(places)
+
+
+def local_minima(losses: Array, most: int) -> Array:
+    """The positions of the lowest few local minima of a vector, best first."""
+    is_minimum = np.isfinite(losses)
+    is_minimum[1:] &= losses[1:] < losses[:-1]
+    is_minimum[:-1] &= losses[:-1] <= losses[1:]
+    minima = np.flatnonzero(is_minimum)
+    return minima[np.argsort(losses[minima], kind="stable")[:most]]
 
 
 def _batches(sets: Array, size: int) -> list[Array]:

@@ -1,27 +1,85 @@
-"""The exact best places for two more knots."""
+"""Placing two knots together: exactly (Hudson 1966), or close to where they are.
+
+At the optimum either some knot lies on a value, and a scan from there finds the other, or both lie
+strictly inside gaps. Then lines that are free to jump in those gaps happen to meet in them.
+"""
+
+import itertools
 
 import numpy as np
 
 from ..arrays import Array
-from .loss import LeastSquaresLoss, with_knot
+from .loss import LeastSquaresLoss, local_minima, with_knot
+
+# Gaps whose ends are tried first, for a loss that rules out most of the others.
+_FIRST_GAPS = 4
+# By how many values a knot is shifted in search of a shallow minimum.
+_SHIFTS = np.array([-9, -6, -4, -3, -2, -1, 0, 1, 2, 3, 5, 8])
 
 
-def inner_pairs(loss: LeastSquaresLoss, base: Array, among: Array) -> tuple[Array, Array]:
-    """The sets, and losses, at each local minimum with two new knots strictly inside gaps.
+def best_pairs(loss: LeastSquaresLoss, base: Array) -> Array:
+    """A few sets of the base and two more knots, among which is the best there is."""
+    if loss.term.constraints.candidates is not None:
+        return _best_from(loss, base, loss.places)[0]
+    gaps = loss.gaps
+    inner, lower_bounds = _inner_pairs(loss, base)
 
-    `among` lists the gaps to try. With a free jump in one of them, a scan places the other knot.
-    If that works both ways round, the lines meet in both gaps.
+    def best_from_ends(among: Array) -> tuple[Array, float]:
+        return _best_from(loss, base, np.union1d(gaps.low[among], gaps.high[among]))
+
+    order = np.argsort(lower_bounds)
+    first, to_beat = best_from_ends(order[:_FIRST_GAPS])
+    rest = order[_FIRST_GAPS:]
+    second, _ = best_from_ends(rest[lower_bounds[rest] < to_beat])
+    return np.vstack([inner, first, second])
+
+
+def shifted_pairs(loss: LeastSquaresLoss, knots: Array, ceiling: float) -> Array:
+    """Sets with a knot shifted by a few values and the next one placed anew, best first.
+
+    Noise makes shallow minima close to each other, and two neighbours must move together to get
+    from one to the next. Only those below the loss `ceiling` are given.
+    """
+    nearby = (loss.places.searchsorted(knots)[:, None] + _SHIFTS).clip(0, len(loss.places) - 1)
+    pairs = itertools.pairwise(np.flatnonzero(loss.term.movable(knots)))
+    seeded = np.vstack(
+        [with_knot(np.delete(knots, pair)[None], loss.places[nearby[pair[0]]]) for pair in pairs]
+    )
+    losses, places = loss.insertions(seeded)
+    least = np.where(loss.term.constraints.allows(seeded), losses.min(axis=1), np.inf)
+    minima = local_minima(np.where(least < ceiling, least, np.inf), len(least))
+    second = places[minima, losses[minima].argmin(axis=1)]
+    return np.sort(np.column_stack([seeded[minima], second]), axis=1)
+
+
+def _best_from(loss: LeastSquaresLoss, base: Array, seeds: Array) -> tuple[Array, float]:
+    """The best set with one new knot on a seed, if there is any, and its loss."""
+    seeded = with_knot(base[None], seeds)
+    seeded = seeded[loss.term.constraints.allows(seeded)]
+    if not len(seeded):
+        return np.empty((0, len(base) + 2)), np.inf
+    losses, places = loss.insertions(seeded)
+    seed, gap = np.unravel_index(losses.argmin(), losses.shape)
+    return np.sort(np.append(seeded[seed], places[seed, gap]))[None], losses[seed, gap]
+
+
+def _inner_pairs(loss: LeastSquaresLoss, base: Array) -> tuple[Array, Array]:
+    """The best set with both new knots inside gaps, if there is any, and a bound for each gap.
+
+    With a free jump in one gap, a scan places the other knot. No pair with a knot in that gap can
+    fit better. If the knot falls inside its own gap both ways round, the lines meet in both.
     """
     term = loss.term
-    low, high = loss.gaps.low[among], loss.gaps.high[among]
+    low, high = loss.gaps.low, loss.gaps.high
     middles = (low + high) / 2
     seeded = with_knot(base[None], middles)
-    steps = (term.x > middles[:, None, None]) * term.multipliers
+    steps = (np.arange(len(term.x)) >= loss.gaps.split[:, None, None]) * term.multipliers
     _, losses, places = loss.scanned(seeded, extra=steps)
-    losses, places = losses[:, among], places[:, among]
-    allowed = np.isfinite(losses) & term.constraints.allows(seeded)[:, None]
-    inside = allowed & (low < places) & (places < high)
+    losses[~term.constraints.allows(seeded)] = np.inf
+    inside = np.isfinite(losses) & (low < places) & (places < high)
     first, second = np.nonzero(np.triu(inside & inside.T, 1))
-    bases = np.tile(base, (len(first), 1))
+    best = np.argsort(losses[first, second])[:1]
+    first, second = first[best], second[best]
+    bases = np.tile(base, (len(best), 1))
     sets = np.column_stack([bases, places[second, first], places[first, second]])
-    return np.sort(sets, axis=1), losses[first, second]
+    return np.sort(sets, axis=1), losses.min(axis=1)

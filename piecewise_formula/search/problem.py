@@ -10,6 +10,8 @@ from ..basis import Basis
 from ..objectives.base import Fit, Objective
 from .constraints import KnotConstraints
 
+#: The most knots that one term may search for.
+MAX_KNOTS = 200
 # A knot this close to a value, as a share of its gap, is off that value only by rounding.
 _ROUNDING = 1e-9
 # With more rows, plausible knots change the fit so little that a GLM's weights hardly move.
@@ -43,7 +45,28 @@ class SearchedTerm:
         order = np.argsort(x)
         if weights is not None and not weights.all():
             order = order[weights[order] > 0]
-        return cls(x, multipliers, basis, replace(constraints, values=distinct(x[order])), order)
+        constraints = replace(constraints, values=distinct(x[order]), continuous=not basis.jump)
+        return cls(x, multipliers, basis, constraints, order)
+
+    @property
+    def steps_alone(self) -> bool:
+        """Whether every segment is flat, however many there are."""
+        return self.basis.jump and not self.basis.sloped(len(self.basis.knots) + MAX_KNOTS)
+
+    def with_short_flats(self, count: int | None) -> "SearchedTerm":
+        """The term, asking only one value of each flat segment, as that has no slope to estimate.
+
+        `count` is the number of searched knots, or None if that is still to be chosen.
+        """
+        if self.steps_alone:
+            constraints = replace(self.constraints, min_size=1, short=(0, -1))
+            return replace(self, constraints=constraints)
+        short = {segment for segment in self.basis.flat if segment >= -1}
+        if count is not None:
+            last = len(self.basis.knots) + count
+            flat = set(range(last + 1)) - set(self.basis.sloped(last))
+            short = {-1 if segment == last else segment for segment in flat}
+        return replace(self, constraints=replace(self.constraints, short=tuple(sorted(short))))
 
     def movable(self, knots: Array) -> Array:
         """Which of the knots (..., K) are searched, not given."""
@@ -53,7 +76,8 @@ class SearchedTerm:
         """Whether the constraints allow this many searched knots beside the given ones."""
         given = self.basis.knots
         constraints = self.constraints
-        if not len(given) and constraints.candidates is None and np.isinf(constraints.bounds).all():
+        unrestricted = constraints.candidates is None and np.isinf(constraints.bounds).all()
+        if unrestricted and not len(given) and not constraints.short:
             return len(constraints.values) >= max(constraints.min_size * (count + 1), count + 2)
         if not constraints.allows(given):
             return False

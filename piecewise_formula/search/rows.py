@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Array, dot, orthonormal, residualize
+from ..arrays import Array, dot, residualize
 from ..objectives.least_squares import LeastSquares
 from .cells import merge_cells
 from .problem import Problem, SearchedTerm
+from .span import span_of
 
 # Away from a focus each cell is this much wider than the last, so a dozen span a factor of 500.
 _GROWTH = 1.7
@@ -49,9 +50,9 @@ class SortedRows:
         term = replace(term, x=x, multipliers=_take(term.multipliers, order) * root_weights)
         fixed = _take(fixed, order)
         fixed *= root_weights
-        span, _ = orthonormal(fixed)
+        span, coordinates = span_of(fixed)
         explained, residual = _regress(_take(y, order) * root_weights, span)
-        return cls(term, span, residual, fixed @ span.T, explained)
+        return cls(term, span, residual, coordinates, explained)
 
     def with_response(self, y: Array) -> "SortedRows":
         """The same rows with another response, which is already sorted and weighted."""
@@ -84,6 +85,13 @@ class SortedRows:
         vectors = np.hstack([merged.vectors, _lost_scatter(vectors, merged.vectors)])
         term = replace(self.term, x=x, multipliers=multipliers)
         return replace(self, term=term, span=vectors[:-1], residual=vectors[-1])
+
+    def exact_at(self, places: Array) -> "SortedRows":
+        """As few rows as keep the loss exact for knots at these places."""
+        if len(self.residual) <= self.small(len(places)):
+            return self
+        on_place_goes_left = self.term.constraints.closed == "right"
+        return self.compress(np.nextafter(places, np.inf) if on_place_goes_left else places)
 
     @staticmethod
     def small(n_cells: int) -> int:

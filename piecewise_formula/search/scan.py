@@ -53,6 +53,7 @@ class Scan:
         self.loading = rows.term.multipliers[0]
         self.gaps = gaps
         self.turn = turn
+        self.steps_alone = rows.term.steps_alone
 
         left, right = gaps.split[:turn], gaps.split[turn:]
         self.sides: list[_Side] = []
@@ -113,16 +114,47 @@ class Scan:
         `span` (..., columns, rows) holds the term's other columns, orthonormal to each other and
         to the fixed ones. With `jump`, the two lines need not meet.
         """
-        whole_gram = self._project(self.gram, span)
+        return self._gains(self._project(self.gram, span), *self._inner_products(residual), jump)
+
+    def exchanges(
+        self, span: Array, residual: Array, freed: Array, response: Array, jump: bool
+    ) -> tuple[Array, Array]:
+        """The gains and places, shaped (knots, gaps), with each knot in turn taken out first.
+
+        `span` holds all the term's columns, and `response` the response's coefficients on them.
+        Without a knot, the span loses some orthonormal directions. Their coefficients are `freed`,
+        shaped (knots, directions, columns). So all knots share one pass over the rows.
+        """
+        steps, hinges = self._inner_products(span)
+        freed_steps, freed_hinges = freed @ steps, freed @ hinges
+
+        def without_knot(raw: Array, left: Array, right: Array, freed_products: Array) -> Array:
+            return raw - (left * right).sum(axis=0) + freed_products.sum(axis=1)
+
+        gram = _Gram(
+            without_knot(self.gram.hinge_hinge, hinges, hinges, freed_hinges**2),
+            without_knot(self.gram.hinge_step, hinges, steps, freed_hinges * freed_steps),
+            without_knot(self.gram.step_step, steps, steps, freed_steps**2),
+        )
         step, hinge = self._inner_products(residual)
-        gains, distances = np.empty((2, *step.shape))
+        unexplained = (freed @ response)[..., None]
+        step = step + (unexplained * freed_steps).sum(axis=1)
+        hinge = hinge + (unexplained * freed_hinges).sum(axis=1)
+        return self._gains(gram, step, hinge, jump)
+
+    def _gains(
+        self, whole_gram: _Gram, step: Array, hinge: Array, jump: bool
+    ) -> tuple[Array, Array]:
+        """The gains and places, from each gap's inner products with itself and the residual."""
+        gains, distances = np.zeros((2, *step.shape))
         with np.errstate(all="ignore"):
             for start in range(0, len(self.anchor), _BLOCK):
                 block = np.s_[..., start : start + _BLOCK]
                 gram = _Gram(*(part[block] for part in whole_gram))
-                if jump:
+                if self.steps_alone:
+                    gains[block] = _gain_of_step(gram, step[block])
+                elif jump:
                     gains[block] = _gain_with_jump(gram, hinge[block], step[block])
-                    distances[block] = 0
                 else:
                     gains[block], distances[block] = _best_in_gap(
                         gram, hinge[block], step[block], self.near[block], self.far[block]
@@ -133,11 +165,14 @@ class Scan:
 
 
 def scan_for(rows: SortedRows, gaps: Gaps, flat: tuple[int, ...], has_level: bool) -> Scan | None:
-    """A scan, if one more knot adds just one hinge. A model that `has_level` has an intercept."""
+    """A scan, if one more knot adds the same columns wherever it lies.
+
+    A model that `has_level` has an intercept.
+    """
     multipliers = rows.term.multipliers
     if len(multipliers) > 1 or not len(gaps.low):
         return None
-    if flat == (0,) or not (flat or has_level):
+    if flat == (0,) or rows.term.steps_alone or not (flat or has_level):
         return Scan(rows, gaps, turn=0)
     if flat == (-1,) and has_level:
         return Scan(rows, gaps, turn=len(gaps.low))
@@ -146,6 +181,11 @@ def scan_for(rows: SortedRows, gaps: Gaps, flat: tuple[int, ...], has_level: boo
     loading = multipliers[0]
     mean_x = dot(loading**2, rows.term.x) / dot(loading, loading)
     return Scan(rows, gaps, turn=int(np.searchsorted(gaps.low, mean_x)))
+
+
+def _gain_of_step(gram: _Gram, step: Array) -> Array:
+    """What a step explains, given its inner product with the residual."""
+    return np.where(gram.step_step > 0, step**2 / gram.step_step, 0)
 
 
 def _gain_with_jump(gram: _Gram, hinge: Array, step: Array) -> Array:

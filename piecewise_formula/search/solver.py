@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -24,6 +24,10 @@ class Solution(NamedTuple):
     proven: bool = False
 
 
+#: Scores the solutions for 0, 1, ... searched knots, on the scale of BIC. The lowest wins.
+Criterion: TypeAlias = Callable[[list[Solution]], Array]
+
+
 class NoFit(ValueError):
     """The model cannot be fitted at any of the knots."""
 
@@ -35,8 +39,19 @@ class Solver(ABC):
     def solve(self, problem: Problem, max_knots: int, every_count: bool = False) -> list[Solution]:
         """The solutions for 0, 1, ... `max_knots` searched knots, or as far as there are any.
 
-        Only the last count is searched in full, unless `every_count`.
+        Only the last count is searched in full, or with `every_count` all that BIC might choose.
         """
+
+    def solve_by(
+        self, problem: Problem, max_knots: int, criterion: Criterion, independent: bool = True
+    ) -> list[Solution]:
+        """The solutions from 0 knots to well past the criterion's best count, or to `max_knots`.
+
+        The counts that it might choose are searched in full. It is called several times, mostly on
+        solutions that it has seen before. Unless the errors are `independent`, a pattern in the
+        residuals is no reason to try more knots.
+        """
+        return self.solve(problem, max_knots, every_count=True)
 
     def solve_for(self, problem: Problem, count: int) -> list[Solution]:
         """The solutions up to a count that must be reached."""

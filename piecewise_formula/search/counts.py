@@ -1,0 +1,185 @@
+"""Which counts of knots get how much of a search's effort."""
+
+import itertools
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from ..arrays import Array
+from ..messages import progress
+from .loss import KnotLoss
+from .problem import SearchedTerm
+from .solver import Criterion, Solution
+
+# The counts that are surveyed first. Up to here, all those below the best one are settled too.
+_FEW_KNOTS = 10
+# The survey goes twice as far while the best count is beyond this share of its reach. A criterion
+# wobbles on its way down, since a peak takes more than one knot.
+_NEAR_THE_REACH = 2 / 3
+# A second look goes this far past the best count, since a narrow peak takes three knots.
+_BEYOND_THE_LEADER = 3
+# A count this far above the least criterion has no support, and settling seldom gains as much.
+_MARGIN = 10
+# An autocorrelation within this many standard errors of zero may be chance.
+_CHANCE = 3
+# In an exact fit, rounding would count as evidence. So a dispersion is at least this share of the
+# one without searched knots, and never zero.
+_LEAST_SHARE = 1e-11
+_LEAST_DISPERSION = 1e-290
+
+
+class Search(ABC):
+    """One term's search, which keeps the best solution that it has seen for each count."""
+
+    def __init__(self, term: SearchedTerm, n_rows: float) -> None:
+        self.term = term
+        self.n_rows = n_rows
+        self.given = term.basis.knots
+        self.best: dict[int, Solution] = {}
+
+    @abstractmethod
+    def survey(self, reach: int, hints: Array) -> None:
+        """Find rough solutions for all counts up to `reach`, on a grid that includes the hints."""
+
+    @abstractmethod
+    def sharpen(self, count: int) -> None:
+        """Take a surveyed count's solution to the nearest local minimum."""
+
+    @abstractmethod
+    def settle(self, count: int) -> None:
+        """Search a surveyed count in full."""
+
+    @abstractmethod
+    def dispersion(self, solution: Solution) -> float:
+        """What a difference of losses must be divided by to be a likelihood ratio."""
+
+    @abstractmethod
+    def residuals(self, solution: Solution) -> Array:
+        """The weighted residuals, in order of x."""
+
+    def near_spikes(self) -> Array:
+        """Places where knots could make a peak that is too narrow for an even grid."""
+        return self.given[:0]
+
+    def reach(self, count: int) -> None:
+        """Search this count in full, and lower ones roughly."""
+        self.survey(count, self.given)
+        if count:
+            self.settle(count)
+
+    def offer(self, knots: Array, loss: float, proven: bool = False) -> None:
+        """Keep a set if it is the best of its count."""
+        count = len(knots) - len(self.given)
+        known = self.best.get(count, Solution(knots, np.inf))
+        if np.isfinite(loss) and not known.proven and (proven or loss < known.loss):
+            self.best[count] = Solution(knots, float(loss), proven)
+
+    def offer_best(self, loss: KnotLoss, sets: Array, proven: bool = False) -> None:
+        """Offer the best of these sets, if there is any."""
+        if len(sets):
+            losses = loss.losses(sets)
+            self.offer(sets[losses.argmin()], losses.min(), proven)
+
+    def solutions(self) -> list[Solution]:
+        """The solutions from no searched knots up, as far as there are any."""
+        counts = itertools.takewhile(self.best.__contains__, itertools.count())
+        return [self.best[count] for count in counts]
+
+    def bic(self, solutions: list[Solution]) -> Array:
+        """A plain BIC, in which a knot's place counts as two parameters."""
+        dispersions = np.array([self.dispersion(solution) for solution in solutions])
+        floor = _LEAST_SHARE * dispersions[0] + _LEAST_DISPERSION
+        gains = -np.diff([solution.loss for solution in solutions])
+        evidence = np.append(0, np.cumsum(gains / np.maximum(dispersions[1:], floor)))
+        sizes = [len(solution.knots) for solution in solutions]
+        n_params = np.array([self.term.width(n_knots) + 2 * n_knots for n_knots in sizes])
+        return n_params * np.log(self.n_rows) - evidence
+
+
+class Counting:
+    """Spends a search's effort on the counts that a criterion might choose.
+
+    The survey goes at least to `least_reach`. With `independent` errors, a pattern in the
+    residuals is evidence of more knots.
+    """
+
+    def __init__(
+        self, search: Search, criterion: Criterion, least_reach: int = 0, independent: bool = True
+    ) -> None:
+        self.search = search
+        self.criterion = criterion
+        self.least_reach = max(least_reach, _FEW_KNOTS)
+        self.independent = independent
+
+    def solutions(self, max_knots: int) -> list[Solution]:
+        """The solutions to well past the best count, with all its rivals settled."""
+        search = self.search
+        depth = self._survey(max_knots)
+        settled = {0}
+        while pending := sorted(self._contenders(depth) - settled):
+            for count in progress(pending, "Placing knots"):
+                search.settle(count)
+            settled.update(pending)
+            losses = [solution.loss for solution in search.solutions()[: depth + 1]]
+            if (np.diff(losses) > 0).any():  # higher counts must hear of what was found
+                search.survey(depth, np.concatenate([search.best[n].knots for n in pending]))
+        return search.solutions()[: depth + 1]
+
+    def _survey(self, max_knots: int) -> int:
+        """Survey until the best count is well inside the reach, and say how far the last went."""
+        search = self.search
+        reach = depth = min(self.least_reach, max_knots)
+        near_spikes = search.near_spikes() if max_knots else search.given
+        hints = search.given
+        sharpened = {0}
+        for _ in progress(itertools.count(), "Counting knots"):
+            search.survey(depth, np.union1d(hints, near_spikes))
+            values = self.criterion(search.solutions()[: depth + 1])
+            leader = int(values.argmin())
+            go_further = reach < max_knots and self._may_lie_beyond(values, reach)
+            # On precise data, spare knots make up for the grid until that holds the real ones. The
+            # last real knot is then the one at which the criterion falls furthest.
+            steepest = int(np.diff(values[: leader + 1], prepend=values[0]).argmin())
+            blunt = {leader, steepest} - sharpened
+            if not blunt and not go_further:
+                break
+            for count in sorted(blunt):
+                search.sharpen(count)
+            sharpened |= blunt
+            hints = np.union1d(search.best[leader].knots, search.best[steepest].knots)
+            if go_further:
+                reach = depth = min(2 * reach, max_knots)
+            else:
+                depth = min(max(leader + _BEYOND_THE_LEADER, self.least_reach), reach)
+        return depth
+
+    def _may_lie_beyond(self, values: Array, reach: int) -> bool:
+        """Whether the criterion, which has these values, may be lower beyond the reach."""
+        if reach not in self.search.best:  # there is no room, or no fit
+            return False
+        if values.argmin() > _NEAR_THE_REACH * reach:
+            return True
+        if not self.independent or len(values) <= reach:
+            return False
+        # In a long run of short waves, no few knots pay for themselves, but all together do.
+        residuals = self.search.residuals(self.search.best[reach])
+        return bool(values[reach] - _evidence_of_pattern(residuals) < values.min())
+
+    def _contenders(self, depth: int) -> set[int]:
+        """The counts up to `depth` that are worth a full search."""
+        values = self.criterion(self.search.solutions()[: depth + 1])
+        leader = values.argmin()
+        counts = np.arange(len(values))
+        wanted = values <= values[leader] + _MARGIN
+        if leader <= _FEW_KNOTS:
+            wanted |= counts <= leader + 1
+        return set(counts[wanted].tolist())
+
+
+def _evidence_of_pattern(residuals: Array) -> float:
+    """The likelihood ratio that a line would gain by taking up all that neighbours share."""
+    total = residuals @ residuals
+    if not total:
+        return 0.0
+    correlation = residuals[1:] @ residuals[:-1] / total - _CHANCE / np.sqrt(len(residuals))
+    return float(-len(residuals) * np.log1p(-max(correlation, 0)))
