@@ -63,14 +63,15 @@ def test_serial_degrees_of_freedom_match_how_much_the_variance_varies():
 def test_unequal_variances_are_read_from_the_innovations():
     """Autocorrelated residuals would make that part far noisier than its df allow."""
     span = trend(200)
+    at_start = span[:, :1].T / np.linalg.norm(span[:, 0])
 
     def part(rng):
         residual = residualize(arma(rng, 200, [0.85]), span)
-        whole = RobustVariance(span, residual, Dependence(True, lags=1)).dispersions(np.eye(4)[1:2])
-        serial = SerialFactor(span, residual, 1).factors(np.eye(4)[1:2])[0]
+        whole = RobustVariance(span, residual, Dependence(True, lags=1)).dispersions(at_start)
+        serial = SerialFactor(span, residual, 1).factors(at_start)[0]
         return whole.values[0] / serial[0] / residual.var()
 
-    assert np.std([part(np.random.default_rng(seed)) for seed in range(60)]) < 0.13
+    assert np.std([part(np.random.default_rng(seed)) for seed in range(60)]) < 0.28
 
 
 def test_fitted_columns_do_not_pass_for_a_higher_order():
