@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from samples import rss
 
 from piecewise_formula.basis import Basis
 from piecewise_formula.objectives.base import Objective
 from piecewise_formula.objectives.least_squares import LeastSquares
+from piecewise_formula.objectives.mixed import MixedLikelihood, RandomColumns
 from piecewise_formula.search.constraints import KnotConstraints
 from piecewise_formula.search.driver import DEFAULT_SOLVER
 from piecewise_formula.search.loss import LeastSquaresLoss
@@ -82,3 +84,23 @@ def test_a_model_may_have_no_columns_without_its_knots(n, absorbed, flat, jump):
     solutions = DEFAULT_SOLVER.solve(problem, 2, every_count=True)
     assert solutions[0].loss == pytest.approx(np.sum((y - absorbed * y.mean()) ** 2))
     assert solutions[1].knots == pytest.approx([20], abs=0.2)
+
+
+def test_random_slopes_follow_the_knot():
+    rng = np.random.default_rng(0)
+    subject = np.arange(300) // 10
+    x = rng.uniform(0, 10, 300)
+    design = np.column_stack([np.ones(300), x, np.maximum(x - 4, 0)])
+    coefficients = [0, -1, 2] + rng.normal(size=(30, 3)) * [1, 0.3, 0.6]
+    y = (design * coefficients[subject]).sum(axis=1) + rng.normal(0, 0.3, 300)
+    rows = [np.flatnonzero(subject == one) for one in range(30)]
+    groups = [RandomColumns(own, design[own, :1], []) for own in rows]
+    problem = problem_of(x, y, objective=MixedLikelihood(y, groups, around_term=(1, 0)))
+    found = DEFAULT_SOLVER.solve_for(problem, 1)[-1]
+
+    def by_statsmodels(knot):
+        columns = np.column_stack([design[:, :2], np.maximum(x - knot, 0)])
+        return -2 * sm.MixedLM(y, columns, subject, exog_re=columns).fit(reml=False).llf
+
+    assert found.loss == pytest.approx(by_statsmodels(found.knots[0]), abs=0.01)
+    assert found.loss <= min(by_statsmodels(found.knots[0] + shift) for shift in (-0.1, 0.1))

@@ -77,7 +77,7 @@ class KnotLoss:
         if key in self._fits:
             return self._fits[key]
         design = self.problem.design([knots])
-        fit = self.problem.objective.fit(design, self.start)
+        fit = self.problem.objective_at([knots]).fit(design, self.start)
         if fit and fit.at_limit and self._nearly_separates(knots, design):
             fit = None
         if len(self._fits) * len(self.term.x) < _REMEMBERED_ROWS:
@@ -116,7 +116,7 @@ class KnotLoss:
                 fit = self.fit(sets[i])
             else:
                 design = np.vstack([self.problem.design([sets[i]]), extra[i]])
-                fit = self.problem.objective.fit(design, self.start)
+                fit = self.problem.objective_at([sets[i]]).fit(design, self.start)
             if fit:
                 losses[i] = fit.loss
                 params[i] = fit.params[len(self.problem.fixed) :]

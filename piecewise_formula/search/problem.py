@@ -151,9 +151,13 @@ class Problem:
         columns = [term.columns(own) for term, own in zip(self.terms, knots, strict=True)]
         return np.vstack([self.fixed, *columns])
 
+    def objective_at(self, knots: Sequence[Array]) -> Objective:
+        """The objective, which may itself follow the first term's knots, as random slopes do."""
+        return self.objective.with_term(lambda: self.terms[0].columns(knots[0]))
+
     def fit(self, knots: Sequence[Array], start: Fit | None = None) -> Fit | None:
         """The fit at these knots, or None if there is none."""
-        return self.objective.fit(self.design(knots), start)
+        return self.objective_at(knots).fit(self.design(knots), start)
 
     def only(self, index: int, knots: Sequence[Array], *extra: Array) -> "Problem":
         """The problem for one term, with the others held at these knots beside `extra` columns."""
