@@ -11,11 +11,13 @@ from .formulas.placeholder import PlaceholderTerm
 from .messages import check_choice, check_count
 from .models.draft import DraftModel
 from .search.constraints import KnotConstraints
-from .search.problem import Problem, SearchedTerm
-from .terms.options import MAX_FOUND
+from .search.problem import MAX_FOUND, Problem, SearchedTerm
 
-# By default find="auto" tries one more knot each time the distinct values double, up to this many.
-_MOST_BY_DEFAULT = 10
+# A slope needs two values.
+_USUAL_MIN_SIZE = 2
+# By default find="auto" may go up to a knot for each of this many distinct values, as BIC overfits
+# with shorter segments. On few values it may have one more knot each time that they double.
+_VALUES_PER_KNOT = 10
 # It leaves at least this many residual degrees of freedom, without which every fit looks exact.
 _LEAST_DF = 3
 # Keeps 0.07 of 100 values from being rounded up to 8.
@@ -26,7 +28,7 @@ _ROUNDING = 1e-9
 class Limits:
     """The arguments as the user gave them."""
 
-    min_size: float
+    min_size: float | None
     bounds: object
     candidates: object
     max_knots: int | None
@@ -45,12 +47,15 @@ class Limits:
                 _for_term("candidates", self.candidates, draft, placeholder), placeholder, values
             ),
         )
-        return replace(term, constraints=constraints)
+        term = replace(term, constraints=constraints)
+        if self.min_size is None:
+            return term.with_short_flats(placeholder.options.n_to_find)
+        return term
 
     def _min_size(self, placeholder: PlaceholderTerm, n_values: int) -> int:
-        size = self.min_size
+        size = _USUAL_MIN_SIZE if self.min_size is None else self.min_size
         if isinstance(size, numbers.Real) and 0 < size < 1:
-            return max(2, int(np.ceil(size * n_values - _ROUNDING)))
+            return max(_USUAL_MIN_SIZE, int(np.ceil(size * n_values - _ROUNDING)))
         basis = placeholder.term.basis
         least = 2 if basis.jump and not basis.flat else 1
         if isinstance(size, bool) or not (isinstance(size, numbers.Integral) and size >= least):
@@ -80,7 +85,10 @@ class Limits:
         given = term.basis.knots
         most = self.max_knots
         if most is None:
-            most = int(np.clip(np.log2(len(term.constraints.values)) - 1, 1, _MOST_BY_DEFAULT))
+            n_values = len(term.constraints.values)
+            most = int(
+                np.clip(max(np.log2(n_values) - 1, n_values // _VALUES_PER_KNOT), 1, MAX_FOUND)
+            )
         n_spare = len(term.order) - len(problem.fixed) - _LEAST_DF
         affordable = [k for k in range(most + 1) if term.width(len(given) + k) + k <= n_spare]
         return len(term.constraints.pack(given, max(affordable, default=0))) - len(given)

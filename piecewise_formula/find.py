@@ -31,7 +31,7 @@ def find_knots(
     data: object,
     model: Callable[..., object] | None = None,
     *,
-    min_size: float = 2,
+    min_size: float | None = None,
     bounds: object = None,
     candidates: object = None,
     max_knots: int | None = None,
@@ -56,17 +56,18 @@ def find_knots(
         A statsmodels formula function: ``smf.ols`` (the default, or ``smf.wls`` if there are
         weights), ``gls``, ``glm``, ``logit``, ``probit``, ``poisson``, ``negativebinomial``,
         ``quantreg``, ``phreg`` or ``mixedlm``.
-    min_size : int or float
+    min_size : int or float, optional
         The knots, given ones too, cut the distinct x values into runs of at least this many.
-        A float below 1 is a share of the distinct values.
+        A float below 1 is a share of the distinct values. The default is 2, or 1 for a flat
+        segment.
     bounds : (low, high), optional
         Where found knots may lie; None leaves a side open. For several terms, a dict by variable.
     candidates : "observed" or sequence, optional
         The only places for the estimates. For several terms, a dict by variable. Intervals ignore
         these and `min_size`, as the truth does.
     max_knots : int, optional
-        The most that ``find="auto"`` tries. The default grows with the number of distinct x values:
-        3 for 30, 5 for 100, and 10 from 2,048.
+        The most that ``find="auto"`` may choose, up to 200. It stops sooner when the evidence does.
+        The default is one for every 10 distinct x values, but 3 from 16 and 4 from 32.
     fit_kwargs : dict, optional
         Passed to the model's ``fit``, like ``cov_type`` or ``q``.
     **model_kwargs

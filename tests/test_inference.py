@@ -170,7 +170,7 @@ def test_auto_finds_the_count(knots, noise):
         "y ~ hinge(x, find='auto')", broken_line(np.random.default_rng(0), 100, noise, knots)
     )
     assert len(res.knots) == len(knots) == res.selection.criterion.idxmin()
-    assert list(res.selection.index) == list(range(6)) and "Segments" in res.summary().as_text()
+    assert list(res.selection.index) == list(range(11)) and "Segments" in res.summary().as_text()
 
 
 def test_the_criterion_is_bic_with_three_parameters_per_knot(df):

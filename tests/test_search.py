@@ -238,7 +238,7 @@ def test_the_global_random_state_is_untouched(df):
     "term, options, words",
     [
         ("hinge(x, 30)", {}, "find="),
-        ("hinge(x, find=31)", {}, "0 to 30"),
+        ("hinge(x, find=201)", {}, "0 to 200"),
         ("hinge(x, find='many')", {}, "'auto'"),
         ("hinge(unit, find=10)", {}, "22 distinct"),
         ("hinge(x, find=1)", {"min_size": 0.6}, "240 distinct"),

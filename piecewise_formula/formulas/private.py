@@ -143,9 +143,8 @@ def as_eval_env(scope: dict[str, object]) -> object:
 def changes_on_loading(thing: object) -> bool:
     """Whether unpickling this would evaluate a formula again, or take alpha for its logarithm."""
     from statsmodels.base.data import ModelData
-    from statsmodels.discrete.discrete_model import NegativeBinomial
 
-    return isinstance(thing, ModelData | NegativeBinomial)
+    return isinstance(thing, ModelData) or "_transparams" in getattr(thing, "__dict__", ())
 
 
 def bare(results: "Results") -> "Results":

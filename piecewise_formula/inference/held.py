@@ -66,6 +66,8 @@ class HeldKnot:
         found = one.found
         self.one = one
         self._near = np.abs(np.arange(len(errors)) - j) <= _NEIGHBOURS
+        if found.problem.objective_at(found.knots) is not found.problem.objective:
+            self._near[:] = True  # the objective needs the whole term
         self.window = Window.around(found.knots[one.index], found.movable[one.index], self._near)
         self.knots = self.window.knots[self.window.live]
         self.knot = found.places(one.index)[j]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array, dot, null_space
+from ..messages import progress
 from .contrasts import Contrasts
 from .estimate import critical, estimable, two_sided
 from .knot_profiles import KnotProfiles
@@ -102,7 +103,7 @@ class Profile(IntervalMethod):
             yield _Along(np.zeros(1), value[None], variances[None], np.array(False), 1.0)
         shifts = linearised[:, len(self.found.params) :]
         for term in range(len(self.found.knots)):
-            for trace in self.profiles.traces(term):
+            for trace in progress(self.profiles.traces(term), "Making intervals"):
                 knots = [own[None] for own in self.found.knots]
                 knots[term] = trace.fits.sets
                 moved = contrasts.rows_at(knots)
@@ -114,7 +115,7 @@ def _along(trace: Trace, rows: Array) -> _Along:
     """Contrasts along a trace. `rows` is shaped (fits or 1, contrasts, parameters)."""
     fits = trace.fits
     own = rows @ fits.roots.swapaxes(1, 2)
-    shared = rows[..., : trace.shared_root.shape[1]] @ trace.shared_root.T
+    shared = rows[:1, :, : trace.shared_root.shape[1]] @ trace.shared_root.T
     variances = dot(own, own) + dot(shared, shared)
     usual = variances[trace.centre]
     unbounded = (variances > _UNBOUNDED * usual) & (usual > 0)

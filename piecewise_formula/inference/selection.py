@@ -14,6 +14,7 @@ from ..search.problem import Problem
 from ..search.solver import Solution
 from .autoregression import Autoregression
 from .dependence import Dependence
+from .found import fit_at
 from .robust import as_series
 
 # A knot's place counts double: it is chosen among many, and one parameter lets false knots in.
@@ -39,15 +40,22 @@ class Selection(NamedTuple):
 
 
 class Counts:
-    """The evidence in the `solutions` of a problem with one term, which start at no found knot."""
+    """The evidence in the `solutions` of a problem with one term, which start at no found knot.
+
+    `fits` remembers the fit at each set of knots, for later solutions to the same problem.
+    """
 
     def __init__(
-        self, problem: Problem, solutions: Sequence[Solution], dependence: Dependence
+        self,
+        problem: Problem,
+        solutions: Sequence[Solution],
+        dependence: Dependence,
+        fits: dict[bytes, Fit] | None = None,
     ) -> None:
         self.problem = problem
         self.objective = problem.objective
         self.dependence = dependence
-        self.fit = cache(self._fit)
+        self._fits = {} if fits is None else fits
         self.sets = [solution.knots for solution in solutions]
         self.n_obs = self.objective.n_obs(problem.fixed.shape[1])
         self.rounding = self.objective.rounding_error(solutions[0].loss)
@@ -62,10 +70,11 @@ class Counts:
         self.penalties = n_params * np.log(self.n_obs)
         self.losses_without_each_row = cache(self._losses_without_each_row)
 
-    def _fit(self, count: int) -> Fit:
-        fit = self.problem.fit([self.sets[count]])
-        assert fit is not None  # the search has fitted it
-        return fit
+    def fit(self, count: int) -> Fit:
+        key = self.sets[count].tobytes()
+        if key not in self._fits:
+            self._fits[key] = fit_at(self.problem, [self.sets[count]])
+        return self._fits[key]
 
     def dispersion(self, count: int) -> float:
         """The dispersion by maximum likelihood, at one count."""
@@ -157,6 +166,19 @@ class Counts:
         return any(self._earned(fewer, count, True) < least for fewer in smaller)
 
 
+def _by_criterion(
+    problem: Problem, most: int, dependence: Dependence
+) -> tuple[list[Solution], Selection]:
+    """One term's solutions for as long as the evidence goes on, and that evidence."""
+    fits: dict[bytes, Fit] = {}
+
+    def criteria(solutions: list[Solution]) -> Array:
+        return Counts(problem, solutions, dependence, fits).criteria()
+
+    solutions = DEFAULT_SOLVER.solve_by(problem, most, criteria, not dependence.robust)
+    return solutions, Counts(problem, solutions, dependence, fits).select()
+
+
 def choose(
     problem: Problem, counts: Sequence[int], automatic: Sequence[int], dependence: Dependence
 ) -> tuple[list[list[Solution]], dict[int, Selection]]:
@@ -174,8 +196,7 @@ def choose(
         before = list(chosen)
         for index in automatic:
             alone = problem.only(index, [solutions[-1].knots for solutions in found])
-            solutions = DEFAULT_SOLVER.solve(alone, counts[index], every_count=True)
-            selections[index] = Counts(alone, solutions, dependence).select()
+            solutions, selections[index] = _by_criterion(alone, counts[index], dependence)
             chosen[index] = int(np.nanargmin(selections[index].criteria))
             found[index] = solutions[: chosen[index] + 1]
         if len(counts) == 1 or chosen == before:

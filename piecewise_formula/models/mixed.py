@@ -1,7 +1,7 @@
 """Linear mixed models."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import scipy
@@ -153,8 +153,7 @@ class MixedAdapter(LikelihoodAdapter, serves=("MixedLM",)):
 
     def fit_from(self, optimum: Fit) -> "Results":
         """The search compares full likelihoods, so a restricted fit has a little way to go."""
-        assert isinstance(optimum, MixedFit) and optimum.nuisance is not None
-        start = self._start(*optimum.effects.relative_variances(optimum.nuisance[:-1]))
+        start = self._start(*cast(MixedFit, optimum).relative_variances())
         return self.host_fit(start_params=self.options.get("start_params", start))
 
     def fit_in_place(self, start: Array, original: "Results | None") -> "Results":

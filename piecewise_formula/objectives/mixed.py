@@ -123,6 +123,10 @@ class MixedFit(Fit):
 
     effects: RandomEffects
 
+    def relative_variances(self) -> tuple[Array, Array]:
+        assert self.nuisance is not None
+        return self.effects.relative_variances(self.nuisance[:-1])
+
 
 @dataclass(frozen=True, eq=False)
 class MixedLikelihood(Objective):

@@ -146,11 +146,12 @@ class Doubts:
         )
 
     def _against_min_size(self) -> str | None:
-        constraints = self._searched.constraints
-        loosest = replace(constraints, min_size=relaxed(self._searched).constraints.min_size)
+        loosest = self._searched.with_short_flats(self.found.counts[self.term]).constraints
+        loosest = replace(loosest, min_size=relaxed(self._searched).constraints.min_size)
         if not self._cramped.any() or self._better_under(loosest) is None:
             return None
-        return self._on_limit(self._cramped, f"the limit that min_size={constraints.min_size} sets")
+        size = self._searched.constraints.min_size
+        return self._on_limit(self._cramped, f"the limit that min_size={size} sets")
 
     def _against_bounds(self) -> str | None:
         constraints = self._searched.constraints

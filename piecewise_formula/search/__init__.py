@@ -37,7 +37,7 @@ Large data are *compressed* (rows.py, cells.py) to two rows per *cell* of x. The
 single values around the knots, so the loss there is exact.
 
 Any other objective takes proposals from its working least-squares problem, and judges them by its
-own loss (refits.py, refit_climb.py, whitened.py).
+own loss (refits.py, refit_climb.py, whitened.py, slide.py).
 
 When the count is to be chosen (counts.py), the survey doubles its reach while the criterion falls,
 and only the counts that might win are settled.

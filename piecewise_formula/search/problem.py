@@ -11,7 +11,7 @@ from ..objectives.base import Fit, Objective
 from .constraints import KnotConstraints
 
 #: The most knots that one term may search for.
-MAX_KNOTS = 200
+MAX_FOUND = 200
 # A knot this close to a value, as a share of its gap, is off that value only by rounding.
 _ROUNDING = 1e-9
 # With more rows, plausible knots change the fit so little that a GLM's weights hardly move.
@@ -51,7 +51,7 @@ class SearchedTerm:
     @property
     def steps_alone(self) -> bool:
         """Whether every segment is flat, however many there are."""
-        return self.basis.jump and not self.basis.sloped(len(self.basis.knots) + MAX_KNOTS)
+        return self.basis.jump and not self.basis.sloped(len(self.basis.knots) + MAX_FOUND)
 
     def with_short_flats(self, count: int | None) -> "SearchedTerm":
         """The term, asking only one value of each flat segment, as that has no slope to estimate.

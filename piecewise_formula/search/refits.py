@@ -8,6 +8,7 @@ from .loss import KnotLoss, LeastSquaresLoss
 from .polish import polish
 from .problem import Problem
 from .refit_climb import RefitClimb, insertions_on_grid
+from .slide import slide
 from .solver import NoFit, Solution
 
 
@@ -54,6 +55,8 @@ class RefitSearch(Search):
         if count in self.best:
             best = RefitClimb(self.loss, self.best[count], self.best[count - 1]).run()
             self.offer(best.knots, best.loss)
+            if self.loss.problem.objective_at([best.knots]) is not self.objective:
+                self.offer_best(self.loss, slide(self.loss, best.knots)[None])
 
     def dispersion(self, solution: Solution) -> float:
         return self.objective.dispersion(self.loss.known_fit(solution.knots), self.n_rows)

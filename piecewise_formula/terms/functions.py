@@ -42,7 +42,7 @@ def hinge(
     spacing : {"even", "quantile"}
         How `n_knots` are placed: evenly over the range of x, or at quantiles of its rows.
     find : int or "auto", optional
-        Knots to estimate, on top of the given ones, up to 30. Only `find_knots` accepts it.
+        Knots to estimate, on top of the given ones, up to 200. Only `find_knots` accepts it.
     jump : bool
         Add a step column per knot. Its coefficient is the gap between the two lines there.
     closed : {"left", "right"}
@@ -96,8 +96,9 @@ def segment(
         Numbers, dates or durations.
     at : scalar or sequence, optional
         The knots, as `knots` in `hinge`.
-    flat : "first", "last", int or a list of these, optional
+    flat : "first", "last", "all", int or a list of these, optional
         The segments whose slope is zero, counted from 0: a hockey stick or a plateau.
+        With ``jump=True``, "all" gives steps alone, in any number.
     n_knots, spacing, find, jump, closed, unit, origin, check
         As in `hinge`.
 

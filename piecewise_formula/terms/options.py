@@ -8,11 +8,11 @@ import numpy as np
 
 from ..basis import Side
 from ..messages import check_choice, check_count
+from ..search.problem import MAX_FOUND
 from .axis import SECONDS_PER
 
-# Both limits are well above real use, and keep a slip of the keyboard from taking all memory.
+# This is well above real use, and keeps a slip of the keyboard from taking all memory.
 MAX_KNOTS = 1000
-MAX_FOUND = 30
 
 KNOTS_ARGUMENT = {"hinge": "knots", "segment": "at"}
 _NAMED_SEGMENTS = {"first": 0, "last": -1}
@@ -76,6 +76,10 @@ class Options:
     def flat_segments(self, n_given: int) -> tuple[int, ...]:
         """The positions of the flat segments, with -1 for the last."""
         last = None if self.n_to_find is None else n_given + self.n_to_find
+        if isinstance(self.flat, str) and self.flat == "all":
+            if not self.jump:
+                raise ValueError("flat='all' leaves steps alone, so it needs jump=True; add it.")
+            return (*range(n_given + (0 if self.find is None else MAX_FOUND)), -1)
         listed = isinstance(self.flat, list | tuple | range | np.ndarray)
         wanted = list(self.flat) if listed else [self.flat]  # type: ignore[call-overload]
         flat = {self._position(one, last) for one in wanted if one is not None}
@@ -94,6 +98,8 @@ class Options:
             return _NAMED_SEGMENTS[segment]
         if last is None or isinstance(segment, bool) or not isinstance(segment, numbers.Integral):
             others = "" if last is None else ", a segment's position, or a list"
-            raise ValueError(f"flat={self.flat!r} is not valid here; use 'first', 'last'{others}.")
+            raise ValueError(
+                f"flat={self.flat!r} is not valid here; use 'first', 'last', 'all'{others}."
+            )
         check_count("flat", segment, -last - 1, last)
         return -1 if segment in (last, -1) else int(segment) % (last + 1)

@@ -68,7 +68,8 @@ class Term:
         return self.basis.columns(self.numbers(values)).T
 
     def with_knots(self, knots: Array) -> "Term":
-        return replace(self, basis=replace(self.basis, knots=knots))
+        flat = tuple(segment for segment in self.basis.flat if segment < max(len(knots), 1))
+        return replace(self, basis=replace(self.basis, knots=knots, flat=flat))
 
     def check_support(self, x: Array) -> None:
         """Refuse knots that these x values cannot support."""
