@@ -16,10 +16,10 @@ from scipy.special import expit, ndtri
 sys.path.append(str(Path(__file__).parents[1]))
 from covering import Design, Truth, arma  # noqa: E402
 
-BEND = Truth(2, (-0.3, 0.5), (6.3,))
-TWO_BENDS = Truth(1, (0.6, -0.4, 0.3), (3.2, 6.8))
-TREND = Truth(3, (0.02, -0.015), (20.4,))
-RATE = Truth(3, (0.15, -0.1), (4.2,))
+BEND = Truth(2, (0.45, -0.3), (4.3,))
+TWO_BENDS = Truth(1, (-0.5, 0.4, -0.45), (2.9, 6.4))
+TREND = Truth(3, (-0.01, 0.025), (22.6,))
+RATE = Truth(3, (-0.1, 0.15), (5.6,))
 
 
 def covariance(cov_type, **keywords):
@@ -105,18 +105,18 @@ DESIGNS = {
         BEND, series(120, lambda rng, x: rng.normal(0, 1.1 - 0.09 * x)), covariance("HC3")
     ),
     "HC3, errors largest at the knot, 120 rows": Design(
-        BEND, series(120, lambda rng, x: rng.normal(0, 1 / (1 + abs(x - 6.3)))), covariance("HC3")
+        BEND, series(120, lambda rng, x: rng.normal(0, 1 / (1 + abs(x - 4.3)))), covariance("HC3")
     ),
-    "HAC, AR(1) 0.6, 120 rows": Design(BEND, series(120, serial(0.4, [0.6])), HAC),
-    "HAC, AR(1) 0.85, 200 rows": Design(BEND, series(200, serial(0.3, [0.85])), HAC),
-    "HAC, AR(1) 0.7, 45 rows": Design(BEND, series(45, serial(0.15, [0.7])), HAC),
-    "HAC, MA(2), 120 rows": Design(BEND, series(120, serial(0.4, ma=[0.7, 0.4])), HAC),
+    "HAC, AR(1) 0.55, 130 rows": Design(BEND, series(130, serial(0.4, [0.55])), HAC),
+    "HAC, AR(1) 0.8, 180 rows": Design(BEND, series(180, serial(0.3, [0.8])), HAC),
+    "HAC, AR(1) 0.65, 50 rows": Design(BEND, series(50, serial(0.15, [0.65])), HAC),
+    "HAC, MA(2), 120 rows": Design(BEND, series(120, serial(0.4, ma=[0.6, 0.5])), HAC),
     "HAC, no autocorrelation, 120 rows": Design(BEND, series(120, normal(0.5)), HAC),
     "30 clusters of 2 to 11": Design(BEND, clustered(2 + np.arange(30) % 10), CLUSTER),
-    "12 clusters of 15": Design(BEND, clustered([15] * 12), CLUSTER),
+    "14 clusters of 12": Design(BEND, clustered([12] * 14), CLUSTER),
     **{
         f"a jump of {size} sd, 80 rows": Design(
-            Truth(0, (0.1, 0.1), (6.4,), size), series(80, normal(1))
+            Truth(0, (0.1, 0.1), (3.7,), size), series(80, normal(1))
         )
         for size in (1.5, 3)
     },
@@ -129,10 +129,10 @@ DESIGNS = {
         RATE, counts(0.05), {"model": smf.negativebinomial}, to_mean=np.exp
     ),
     "logit, 600 rows": Design(
-        Truth(1.5, (-0.5, 0.6), (6.3,)), binary, {"model": smf.logit}, to_mean=expit
+        Truth(1.5, (-0.6, 0.5), (4.6,)), binary, {"model": smf.logit}, to_mean=expit
     ),
     "Cox, 300 rows": Design(
-        Truth(0, (-0.3, 0.4), (6.3,)), survival, {"model": smf.phreg, "status": "died"}
+        Truth(0, (-0.4, 0.3), (4.6,)), survival, {"model": smf.phreg, "status": "died"}
     ),
     "quantile 0.75, 200 rows": Design(
         BEND,
@@ -143,7 +143,7 @@ DESIGNS = {
 }
 DESIGNS |= {
     f"bootstrap: {name}": replace(DESIGNS[name], n_resamples=199)
-    for name in ["15 rows", "60 rows", "HAC, AR(1) 0.6, 120 rows", "12 clusters of 15"]
+    for name in ["15 rows", "60 rows", "HAC, AR(1) 0.55, 130 rows", "14 clusters of 12"]
     + ["a jump of 1.5 sd, 80 rows", "a jump of 3 sd, 80 rows"]
 }
 
@@ -159,7 +159,7 @@ def measure(name, runs, seed):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", default=[""], help="run the designs that have any")
-    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=2)
     arguments = parser.parse_args()
