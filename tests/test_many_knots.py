@@ -91,6 +91,13 @@ def test_each_subject_has_its_own_slopes_at_the_shared_knot():
     assert res.bootstrap(4, rng=0).knot_table().knot_se[0] < 0.3
 
 
+@pytest.mark.filterwarnings("ignore:.*(converge|boundary|Hessian|singular|Retrying)")
+def test_random_slopes_leave_the_term_s_interactions_out():
+    options = {"groups": "unit", "re_formula": "~hinge(x, find=1)"}
+    res = find_knots("y ~ hinge(x, find=1) * C(unit % 2)", subjects(), smf.mixedlm, **options)
+    assert res.results.cov_re.shape == (3, 3) and abs(res.knots[0] - 4.5) < 0.2
+
+
 @pytest.mark.parametrize(
     "arguments, words",
     [

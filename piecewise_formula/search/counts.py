@@ -2,6 +2,7 @@
 
 import itertools
 from abc import ABC, abstractmethod
+from functools import cache
 
 import numpy as np
 
@@ -110,6 +111,7 @@ class Counting:
         self.criterion = criterion
         self.least_reach = max(least_reach, _FEW_KNOTS)
         self.independent = independent
+        self._pattern = cache(self._pattern_left_by)
 
     def solutions(self, max_knots: int) -> list[Solution]:
         """The solutions to well past the best count, with all its rivals settled."""
@@ -162,8 +164,11 @@ class Counting:
         if not self.independent or len(values) <= reach:
             return False
         # In a long run of short waves, no few knots pay for themselves, but all together do.
-        residuals = self.search.residuals(self.search.best[reach])
-        return bool(values[reach] - _evidence_of_pattern(residuals) < values.min())
+        return bool(values[reach] - self._pattern(reach) < values.min())
+
+    def _pattern_left_by(self, count: int) -> float:
+        """The evidence of a pattern in one count's residuals. It costs a pass over all the rows."""
+        return _evidence_of_pattern(self.search.residuals(self.search.best[count]))
 
     def _contenders(self, depth: int) -> set[int]:
         """The counts up to `depth` that are worth a full search."""

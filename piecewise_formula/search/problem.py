@@ -153,7 +153,8 @@ class Problem:
 
     def objective_at(self, knots: Sequence[Array]) -> Objective:
         """The objective, which may itself follow the first term's knots, as random slopes do."""
-        return self.objective.with_term(lambda: self.terms[0].columns(knots[0]))
+        terms = self.terms
+        return self.objective.with_term(lambda: terms[0].basis.columns(terms[0].x, knots[0]))
 
     def fit(self, knots: Sequence[Array], start: Fit | None = None) -> Fit | None:
         """The fit at these knots, or None if there is none."""
