@@ -7,7 +7,7 @@ import statsmodels.formula.api as smf
 from covering import arma
 from numpy.testing import assert_allclose
 from samples import broken_line, rss
-from scipy import stats
+from scipy import special, stats
 
 from piecewise_formula import PiecewiseResults, find_knots
 from piecewise_formula.arrays import orthonormal, residualize
@@ -54,7 +54,7 @@ def test_serial_degrees_of_freedom_match_how_much_the_variance_varies():
         values, df = RobustVariance(span, residual, Dependence(True, lags=1)).dispersions(
             np.eye(4)[1:2]
         )
-        return np.log(values[0]), 2 / df[0]
+        return np.log(values[0]), special.polygamma(1, df[0] / 2)
 
     logs, implied = np.transpose([measured(np.random.default_rng(seed)) for seed in range(150)])
     assert np.median(implied) == pytest.approx(logs.var(), rel=0.3)
@@ -225,3 +225,12 @@ def test_known_knots_keep_the_fit_s_own_intervals():
         find_knots("y ~ segment(x, 0.5, find=0)", data, fit_kwargs=HAC),
     ):
         assert_allclose(ends(res.segments(), "slope"), fit.conf_int()[1:])
+
+
+def test_a_wandering_series_still_has_a_level():
+    data = broken_line(np.random.default_rng(0), 45, 0, [0.5])
+    wander = 0.002 * np.random.default_rng(1).normal(size=45).cumsum().cumsum()
+    res = find_knots(
+        ONE, data.assign(y=10 * data.y + wander), fit_kwargs=HAC | {"cov_kwds": {"maxlags": 1}}
+    )
+    assert np.ptp(res.get_prediction().conf_int(), axis=1).max() < 25 * res.results.resid.std()

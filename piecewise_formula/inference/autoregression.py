@@ -19,6 +19,9 @@ _HIGHEST_ORDER = 12
 # A partial autocorrelation stays within 0.998, where the spectrum below is still resolved.
 _FISHER_LIMIT = 3.5
 _LEAST_FREQUENCIES = 8192
+# Errors that remember for longer than the series cannot be told from the line, whose level would
+# then have no bound. So a series is taken to be at least this many times as long as their memory.
+_SHORTEST_SERIES = 2
 # The step of a numerical second derivative, on Fisher's scale.
 _DIFFERENCE_STEP = 0.02
 # The optimiser stops when the likelihood's slope is this small, far inside its standard error.
@@ -88,6 +91,9 @@ class RestrictedLikelihood:
         residual = residualize(series, span)
         n = len(series)
         self.df = n - len(span)
+        self._limit = min(
+            np.arctanh(1 - _SHORTEST_SERIES / max(n, 2 * _SHORTEST_SERIES)), _FISHER_LIMIT
+        )
         self.mean_square = float(residual @ residual) / self.df
         self._start = Autoregression.by_moments(residual, lags, len(span))
         # Sums of squares of innovations are quadratic in the filter, first rows included.
@@ -116,8 +122,8 @@ class RestrictedLikelihood:
 
     @cached_property
     def _peak(self) -> Array:
-        start = np.arctanh(self._start.partials).clip(-_FISHER_LIMIT, _FISHER_LIMIT)
-        limits = [(-_FISHER_LIMIT, _FISHER_LIMIT)] * len(start)
+        start = np.arctanh(self._start.partials).clip(-self._limit, self._limit)
+        limits = [(-self._limit, self._limit)] * len(start)
         options = {"gtol": _FLAT_ENOUGH}
         return scipy.optimize.minimize(self._loss, start, bounds=limits, options=options).x
 
@@ -135,9 +141,7 @@ class RestrictedLikelihood:
             return (along - across) / (2 * _DIFFERENCE_STEP) ** 2
 
         def process(shift: Array) -> Autoregression:
-            return Autoregression(
-                np.tanh(np.clip(self._peak + shift, -_FISHER_LIMIT, _FISHER_LIMIT))
-            )
+            return Autoregression(np.tanh(np.clip(self._peak + shift, -self._limit, self._limit)))
 
         sizes, axes = np.linalg.eigh([[curvature(one, other) for other in steps] for one in steps])
         shifts = (axes / np.sqrt(np.maximum(sizes, _LEAST_INFORMATION))).T

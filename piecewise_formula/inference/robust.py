@@ -74,5 +74,6 @@ class RobustVariance:
         if self.serial:
             factors, log_variances = self.serial.factors(directions)
             values *= factors
-            df = 1 / (1 / df + log_variances / 2)
+            # The logarithm of a chi-squared has a variance of about 2 / (df - 1).
+            df = 1 / (1 / df + log_variances / (log_variances + 2))
         return Dispersions(values * self.inflation, np.maximum(df, 1))

@@ -196,7 +196,8 @@ class PiecewiseResults:
 
         ``loss`` is the residual sum of squares, deviance or other objective. ``criterion`` is BIC
         less its lowest value, with three parameters per knot, and allowing for overdispersion and
-        dependence. It is NaN for a count that would win only because of one row.
+        dependence. It is NaN for a count that would win only because of one row. A count whose
+        criterion is above 10 has no chance, and its knots are only roughly placed.
 
         Examples
         --------
