@@ -90,6 +90,13 @@ class KnotProfiles:
         self._traces[term] = [replace(trace, least=least) for trace in traces]
         return self._traces[term]
 
+    @cached_property
+    def spreads(self) -> Array:
+        """For each found knot, the standard error that would give its interval's length."""
+        knots = [(term, j) for term, count in enumerate(self.found.counts) for j in range(count)]
+        lengths = [np.ptp(self.interval(term, j, _USUAL_ALPHA)) for term, j in knots]
+        return np.array(lengths) / (2 * critical(_USUAL_ALPHA, np.inf))
+
     def _ratios(self, term: int, j: int, trace: Trace) -> tuple[Array, Array]:
         """Along any trace, the places of the found knot j and the likelihood ratios for it."""
         places = self.found.found_in(term, trace.fits.sets)[:, j]
@@ -106,8 +113,11 @@ class KnotProfiles:
 
     def interval(self, term: int, j: int, alpha: float) -> tuple[float, float]:
         places, ratios, cutoff = self.profile(term, j, alpha)
-        inside = [self.estimated.places(term)[j]]
+        inside = [self.estimated.places(term)[j], self.found.places(term)[j]]
+        position = np.flatnonzero(self.found.movable[term])[j]
         for trace in self.traces(term):
+            if np.ptp(trace.fits.sets[:, position]) == 0:  # the knot is outside that one's window
+                continue
             reached, their_ratios = self._ratios(term, j, trace)
             inside += list(reached[their_ratios <= cutoff])
 
