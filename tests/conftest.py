@@ -1,8 +1,11 @@
+import os
+
 import matplotlib
 import pytest
 from samples import kinked
 
 matplotlib.use("Agg")
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # the workers that start after this fill the cores
 
 
 @pytest.fixture

@@ -73,7 +73,7 @@ class Design:
                 lower, upper = np.reshape(np.asarray(ends, float), (-1, 2)).T
                 hits.setdefault(name, []).append((lower <= truth) & (truth <= upper))
                 widths.setdefault(name, []).append(upper - lower)
-        return {name: (np.mean(hits[name]), np.median(widths[name])) for name in hits}
+        return {name: (np.mean(hits[name]), np.nanmedian(widths[name])) for name in hits}
 
 
 def arma(rng, n, ar=(), ma=()):
