@@ -32,7 +32,8 @@ class PlaceholderTerm:
         if not hasattr(self, "term"):
             x, self.options = bind(self.kind, args, kwargs)
             self.term = Term.learn([x], self.options)
-        return self.term.x * 0 + 1  # missing where x is
+            self._ones = self.term.x * 0 + 1  # missing where x is
+        return self._ones
 
     @property
     def variable(self) -> str:

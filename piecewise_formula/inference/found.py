@@ -107,6 +107,10 @@ class FoundKnots:
             steps[~independent_columns(self.problem.objective.identifying(both))[-len(steps) :]] = 0
         return steps
 
+    def linearised_design(self) -> Array:
+        """The model's columns, and then the steps."""
+        return np.vstack([self.design(), self.steps])
+
     @cached_property
     def has_step(self) -> Array:
         """Which shifts have a column."""

@@ -50,14 +50,11 @@ class Linearised:
             return 1.0, np.inf
         return max(objective.dispersion(self.found.fit, self.df), self._least_dispersion), self.df
 
-    def _design(self) -> Array:
-        return np.vstack([self.found.design(), self.found.steps])
-
     @cached_property
     def _whitened(self) -> tuple[Array, Array, Array]:
         """The whitened design's span and mix, and the residual that it leaves."""
         objective = self.found.problem.objective
-        span, mix = orthonormal(objective.whiten(self._design(), self.found.fit))
+        span, mix = orthonormal(objective.whiten(self.found.linearised_design(), self.found.fit))
         return span, mix, residualize(objective.whitened_residual(self.found.fit), span)
 
     def unit_cov(self) -> Array:
@@ -96,7 +93,9 @@ class Linearised:
 
     @cached_property
     def _exact_cov(self) -> Array | None:
-        return self.found.problem.objective.unwhitened_cov(self._design, self.found.fit)
+        return self.found.problem.objective.unwhitened_cov(
+            self.found.linearised_design, self.found.fit
+        )
 
     def curvature_factors(self, rows: Array, held: bool) -> Array:
         """Each contrast's variance over the whitened design's, with the knots free or `held`."""

@@ -4,7 +4,7 @@ It is a score test, so only the model without the searched knots is fitted.
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -53,8 +53,10 @@ class _Scores(NamedTuple):
     df: float
 
 
-def sup_test(problem: Problem, bent: Array, dependence: Dependence, null: str) -> TestResult:
-    """Test a problem's given knots against one more in any term. `bent` is the fitted design."""
+def sup_test(
+    problem: Problem, bent: Callable[[], Array], dependence: Dependence, null: str
+) -> TestResult:
+    """Test a problem's given knots against one more in any term. `bent` gives the fitted design."""
     objective = problem.objective
     design = problem.design([term.basis.knots for term in problem.terms])
     fit = objective.fit(design)
@@ -73,7 +75,7 @@ def sup_test(problem: Problem, bent: Array, dependence: Dependence, null: str) -
         for columns in _rivals(term, most, to_the_edges)
     )
     df = objective.n_obs(len(residual)) - len(span)
-    whitened_bent = objective.whiten(bent, fit)
+    whitened_bent = objective.whiten(bent(), fit) if dependence.lags else span
     if dependence.along_rows:
         process = _serial_process(span, whitened_bent, residual, dependence.lags)
         span = orthonormal(process.innovations(span))[0]

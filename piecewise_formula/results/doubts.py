@@ -212,8 +212,7 @@ class Doubts:
         else:
             residual = objective.whitened_residual(self.found.fit)
         for name, series in [(self.line.name, self._along_x(residual)), ("the rows", residual)]:
-            centred = series - series.mean()
-            rho = centred[1:] @ centred[:-1] / (centred @ centred or 1)
+            rho = series[1:] @ series[:-1] / (series @ series or 1)
             if rho > max(_CLEAR_AUTOCORRELATION / np.sqrt(len(series)), _LEAST_AUTOCORRELATION):
                 remedy = {"cov_type": "HAC", "cov_kwds": {"maxlags": usual_lags(len(series)) + 1}}
                 return (

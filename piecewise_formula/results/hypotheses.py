@@ -37,8 +37,7 @@ def linearity(uncertainty: Uncertainty, lines: list[Line]) -> TestResult:
         null = "the line neither bends nor jumps"
     if not all(uncertainty.found(line).all() for line in lines):
         null += ", except at the given knots"
-    bent = np.vstack([found.design(), found.steps])
-    return sup_test(problem, bent, uncertainty.fit.adapter.dependence, null)
+    return sup_test(problem, found.linearised_design, uncertainty.fit.adapter.dependence, null)
 
 
 def continuity(uncertainty: Uncertainty, lines: list[Line]) -> TestResult:
