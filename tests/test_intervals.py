@@ -319,3 +319,13 @@ def test_among_many_knots_each_is_traced_with_its_neighbours_alone(term, model, 
     monkeypatch.setattr(held, "_NEIGHBOURS", 9)
     want = intervals()
     assert not (np.abs(got - want) > 0.06 * np.ptp(want, axis=1)[:, None]).any()
+
+
+@pytest.mark.parametrize("term", ["hinge", "segment"])
+def test_two_knots_that_could_be_a_step_leave_the_slope_between_them_unbounded(term):
+    x = np.arange(40.0)
+    y = 5 * np.clip(x - 19.5, 0, 1) + np.random.default_rng(0).normal(0, 0.1, 40)
+    res = find_knots(f"y ~ {term}(x, find=2)", {"x": x, "y": y})
+    assert np.isinf(ends(res.segments(), "slope")).tolist() == [[0, 0], [0, 1], [0, 0]]
+    assert np.isinf(ends(res.knot_table(), "slope_change")).tolist() == [[0, 1], [1, 0]]
+    assert np.isfinite(res.get_prediction().conf_int()).all()

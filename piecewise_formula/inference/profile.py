@@ -81,8 +81,8 @@ class Profile(IntervalMethod):
             variances = fits.variances * factors * scales
             margins = np.sqrt(np.where(ratios <= cutoff, cutoff - ratios, np.nan) * variances)
             ends = np.array([fits.values - margins, fits.values + margins])
-            unbounded = fits.unbounded & ~np.isnan(ends)
-            ends = np.where(unbounded, np.copysign(np.inf, ends - wald.value), ends)
+            outward = np.array([-np.inf, np.inf])[:, None, None]
+            ends = np.where(fits.unbounded & (np.sign(ends) == np.sign(outward)), outward, ends)
             lower = np.fmin(lower, np.fmin.reduce(ends[0]))
             upper = np.fmax(upper, np.fmax.reduce(ends[1]))
             # The interval holds zero as soon as some fit inside it is at zero, or beyond.
@@ -108,7 +108,26 @@ class Profile(IntervalMethod):
                 knots[term] = trace.fits.sets
                 moved = contrasts.rows_at(knots)
                 rows = np.concatenate([moved, np.tile(shifts, (len(moved), 1, 1))], axis=2)
-                yield _along(trace, rows[..., trace.positions])
+                along = _along(trace, rows[..., trace.positions])
+                if not contrasts.moving:
+                    along.unbounded[self._in_a_step(term, trace.fits.sets, contrasts.rows)] = True
+                yield along
+
+    def _in_a_step(self, term: int, sets: Array, rows: Array) -> Array:
+        """For each set and contrast, whether that has the slope of a segment which is a mere step.
+
+        With at most one value between two knots, they can close in on each other at no cost.
+        """
+        searched = self.found.problem.terms[term]
+        values = searched.constraints.values
+        n_knots = sets.shape[1]
+        inside = values.searchsorted(sets[:, 1:]) - values.searchsorted(sets[:, :-1], "right")
+        if searched.basis.jump or (inside > 1).all():
+            return np.zeros((len(sets), len(rows)), bool)
+        only_one_slope = np.linalg.pinv(searched.basis.slopes(n_knots))[:, 1:-1].round()
+        own = rows[:, self.found.positions(term)].swapaxes(1, 2)
+        has_slope = np.count_nonzero(own @ only_one_slope, axis=1) > 0
+        return (inside <= 1) @ has_slope.T
 
 
 def _along(trace: Trace, rows: Array) -> _Along:

@@ -258,7 +258,7 @@ class PiecewiseResults:
         DataFrame
             ``segment, start, end, nobs, slope, slope_se, slope_pvalue, slope_lower, slope_upper,
             intercept, intercept_se``, and ``unit`` for dates. The intercept is read at the term's
-            origin. An end segment's slope has no bound if its knot could lie at the data's edge.
+            origin. A slope has no bound if its segment could shrink to nothing.
 
         Examples
         --------

@@ -26,7 +26,7 @@ _SCAN_BATCH_ROWS = 15_000
 # and beside the term's own, whose orthogonalisation is less accurate.
 _LEFT_BY_FIXED = 1e-22
 _LEFT_BY_TERM = 1e-18
-# Only keeps a repeated column from making a whole batch singular.
+# For each column. It only keeps a repeated one from making a whole batch singular.
 _RIDGE = 1e-14
 
 
@@ -195,7 +195,9 @@ class LeastSquaresLoss(KnotLoss):
 
     def solve(self, sets: Array, extra: Array | None = None) -> Solved:
         columns, lengths = self._unit_columns(sets, extra)
-        gram = columns @ columns.swapaxes(1, 2) + _RIDGE * np.eye(columns.shape[1])
+        gram = columns @ columns.swapaxes(1, 2) + _RIDGE * columns.shape[1] * np.eye(
+            columns.shape[1]
+        )
         params = np.linalg.solve(gram, (columns @ self.rows.residual)[..., None])[..., 0]
         # The loss is that of real residuals, so an inexact solve can never flatter a set.
         residuals = self.rows.residual - (params[:, None] @ columns)[:, 0]
