@@ -97,6 +97,6 @@ class Bootstrap(IntervalMethod):
         values = searched.constraints.values
         lower, upper = np.clip([result.lower, result.upper], values[0], values[-1])
         if searched.basis.jump:  # a place stands for its whole gap
-            first, last = values.searchsorted([lower, upper], searched.constraints.side)
+            first, last = values.searchsorted([lower, upper], searched.constraints.closed)
             lower, upper = values[np.clip([first - 1, last], 0, len(values) - 1)]
         return KnotResult(result.se, *np.clip([lower, upper], *searched.constraints.bounds))

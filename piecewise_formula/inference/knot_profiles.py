@@ -124,8 +124,10 @@ class KnotProfiles:
         searched = self.found.problem.terms[term]
         values = searched.constraints.values
         if searched.basis.jump:  # it lies anywhere in a gap, and in any gap that was not ruled out
-            tried = values.searchsorted(places, searched.constraints.side)
-            first, last = values.searchsorted([min(inside), max(inside)], searched.constraints.side)
+            tried = values.searchsorted(places, searched.constraints.closed)
+            first, last = values.searchsorted(
+                [min(inside), max(inside)], searched.constraints.closed
+            )
             inside = [
                 values[max(tried[tried < first], default=first - 1)],
                 values[min(tried[tried > last], default=last + 1) - 1],

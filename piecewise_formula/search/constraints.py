@@ -44,11 +44,6 @@ class KnotConstraints:
     short: tuple[int, ...] = ()
     continuous: bool = False
 
-    @property
-    def side(self) -> Side:
-        """`closed`, as searchsorted takes it."""
-        return self.closed
-
     def least_size(self, run: int) -> int:
         """The values that a run needs."""
         return 1 if run in self.short else self.min_size

@@ -98,7 +98,7 @@ def _contrasts(basis: Basis, n_knots: int) -> Array:
     changes = np.diff(basis.slopes(n_knots), axis=0)
     if not basis.jump:
         return changes[:, None]
-    steps = np.eye(changes.shape[1])[-n_knots:]
+    steps = np.diff(basis.steps(n_knots), axis=0)
     return np.stack([changes, steps], axis=1)
 
 
