@@ -73,6 +73,8 @@ def orthonormal(design: Array) -> tuple[Array, Array]:
     norms = np.sqrt(dot(design, design))
     if not norms.any():
         return design[:0], np.zeros((0, len(design)))
+    if (dummies := _dummies(design)).any():
+        return _orthonormal_with_dummies(design, norms, dummies)
     if len(design) >= _MANY_COLUMNS and norms.all():
         mix = _inverse_root(design @ design.T / np.outer(norms, norms))
         if mix is not None:
@@ -89,6 +91,61 @@ def orthonormal(design: Array) -> tuple[Array, Array]:
     span = q.T[:rank]
     span *= signs
     return span, mix / norms
+
+
+def _dummies(design: Array) -> Array:
+    """Which columns form a large set that shares no rows, as a factor's do, if there is one."""
+    chosen = np.zeros(len(design), bool)
+    if len(design) < _MANY_COLUMNS:
+        return chosen
+    nonzero = design != 0
+    sizes = np.array([np.count_nonzero(column) for column in nonzero])
+    taken = np.zeros(design.shape[1], bool)
+    for index in np.argsort(sizes, kind="stable"):  # the sparsest first
+        if sizes[index] and not (taken & nonzero[index]).any():
+            chosen[index] = True
+            taken |= nonzero[index]
+    return chosen & (chosen.sum() >= _MANY_COLUMNS)
+
+
+def _orthonormal_with_dummies(design: Array, norms: Array, dummies: Array) -> tuple[Array, Array]:
+    """Dummies are orthogonal as they stand, so only the other columns need a decomposition."""
+    span = design[np.argsort(~dummies, kind="stable")]
+    units, left = np.split(span, [dummies.sum()])
+    units /= norms[dummies, None]
+    loadings = left @ units.T
+    left = residualize(left - loadings @ units, units)  # twice, to stay orthogonal
+    left[np.sqrt(dot(left, left)) <= RANK_TOLERANCE * norms[~dummies]] = 0
+    rest, rest_mix = orthonormal(left)
+    rank = len(units) + len(rest)
+    span[len(units) : rank] = rest
+    mix = np.zeros((rank, len(design)))
+    mix[np.arange(len(units)), dummies] = 1 / norms[dummies]
+    mix[len(units) :, dummies] = -rest_mix @ loadings / norms[dummies]
+    mix[len(units) :, ~dummies] = rest_mix
+    return span[:rank], mix
+
+
+def coordinates(design: Array, span: Array) -> Array:
+    """The design's columns in the span that `orthonormal` has made of it."""
+    dummies = _dummies(design)
+    if not dummies.any():
+        return design @ span.T
+    loadings = np.zeros((len(design), len(span)))
+    loadings[dummies, np.arange(dummies.sum())] = np.sqrt(dot(design, design))[dummies]
+    loadings[~dummies] = design[~dummies] @ span.T
+    return loadings
+
+
+def inner_products(design: Array) -> Array:
+    """The Gram matrix of the columns. Those among dummies are known to be zero."""
+    dummies = _dummies(design)
+    if not dummies.any():
+        return design @ design.T
+    gram = np.diag(dot(design, design))
+    gram[~dummies] = design[~dummies] @ design.T
+    gram[:, ~dummies] = gram[~dummies].T
+    return gram
 
 
 def _inverse_root(gram: Array) -> Array | None:
@@ -116,7 +173,7 @@ def triangle(design: Array) -> Array:
 
 def _clearly_independent(design: Array) -> tuple[bool, Array]:
     """Whether a quick look shows full rank, and the columns' lengths, with 1 for 0."""
-    gram = design @ design.T
+    gram = inner_products(design)
     norms = np.sqrt(gram.diagonal())
     norms = np.where(norms > 0, norms, 1)
     lowered = gram / np.outer(norms, norms) - _CLEARLY_INDEPENDENT * np.eye(len(gram))

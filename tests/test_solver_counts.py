@@ -9,6 +9,7 @@ from test_solver import problem_of
 from piecewise_formula.objectives.base import Dispersion
 from piecewise_formula.objectives.glm import Deviance
 from piecewise_formula.search.driver import DEFAULT_SOLVER
+from piecewise_formula.search.least_squares import LeastSquaresSearch
 
 
 def zigzag(n, count, noise, seed=0):
@@ -139,3 +140,15 @@ def test_a_survey_that_separates_gives_way_to_a_grid(seed):
     found = DEFAULT_SOLVER.solve_for(problem_of(x, y, objective=objective), 1)[-1]
     columns = np.column_stack([np.ones(30), x, np.maximum(x - found.knots[0], 0)])
     assert found.loss == pytest.approx(sm.GLM(y, columns, family).fit().deviance)
+
+
+def test_a_clear_pattern_sends_the_survey_straight_to_many_knots(monkeypatch):
+    reaches = []
+    survey = LeastSquaresSearch.survey
+    monkeypatch.setattr(
+        LeastSquaresSearch,
+        "survey",
+        lambda self, reach, hints: (reaches.append(reach), survey(self, reach, hints)),
+    )
+    by_bic(*zigzag(2000, 25, 1)[:2])
+    assert reaches[:2] == [10, 40]

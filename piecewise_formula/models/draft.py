@@ -52,7 +52,7 @@ class DraftModel:
     def fixed(self) -> Array:
         """The columns that no knot moves, shaped (columns, rows)."""
         moving = [self.design.positions(one.factor_in(self.design))[0] for one in self.placeholders]
-        return np.delete(self.adapter.exog.T, np.concatenate(moving), axis=0)
+        return np.ascontiguousarray(np.delete(self.adapter.exog.T, np.concatenate(moving), axis=0))
 
     def calls(self, knots: Sequence[Array]) -> dict[str, str]:
         """For each searched term as the user wrote it, the call that has these knots instead."""

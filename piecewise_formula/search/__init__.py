@@ -32,6 +32,7 @@ survey's sets. Then it polishes what these moves propose, until none gains:
 - Neighbours are shifted together by a few values (pairs.py).
 - The programme runs again, on a grid that is refined around the best set. Where the knots are *in
   doubt*, since the last gains little, that grid is finer, and has places around the largest spikes.
+- Jumps with interactions are placed anew, with a regression for each segment (partition.py).
 
 Large data are *compressed* (rows.py, cells.py) to two rows per *cell* of x. The cells narrow to
 single values around the knots, so the loss there is exact.

@@ -10,6 +10,7 @@ from .exchange import Exchanges, best_shifts, exchanges_by_scan, exchanges_on_gr
 from .grid import even_places, places_around, spikes
 from .loss import LeastSquaresLoss, local_minima
 from .pairs import shifted_pairs
+from .partition import MOST_MULTIPLIERS, best_partition
 from .polish import polish
 from .programme import Programme
 from .rivals import Rivals
@@ -35,6 +36,8 @@ _CLEAR = _Effort(probes=(0.0,), drift=2, places_per_knot=3, sets_per_knot=1, lea
 _IN_DOUBT = _Effort(
     probes=(-1.5, 0.0, 1.5), drift=5, places_per_knot=40, sets_per_knot=5, least_cells=500
 )
+# A partition costs little, so it has at least this many even places.
+_PARTITION_PLACES = 200
 # More even places than this take seconds.
 _MOST_PLACES = 1000
 # A knot with a lower likelihood ratio may lose to a narrow feature that the survey could not see.
@@ -234,6 +237,10 @@ class Climb:
         is_stale = least < self._last_programmed - _GAIN_PER_KNOT * self.variance
         if is_stale and self.count > 1 and (in_doubt or not (scans and few_knots)):
             proposals.append(self._programmed())
+            term = self.loss.term
+            if term.basis.jump and 1 < len(term.multipliers) <= MOST_MULTIPLIERS:
+                grid = np.union1d(self._grid(), even_places(self.constraints, _PARTITION_PLACES))
+                proposals.append(best_partition(self.loss, knots, grid)[None])
         return np.vstack(proposals)
 
     def _programmed(self) -> Array:

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..messages import progress
+from .exchange import insertions_on_grid
 from .loss import KnotLoss
-from .problem import SearchedTerm
 from .solver import Criterion, Solution
 
 # The counts that are surveyed first. Up to here, all those below the best one are settled too.
@@ -17,6 +17,10 @@ _FEW_KNOTS = 10
 # The survey goes twice as far while the best count is beyond this share of its reach. A criterion
 # wobbles on its way down, since a peak takes more than one knot.
 _NEAR_THE_REACH = 2 / 3
+# Residuals with this likelihood ratio for a pattern lack several knots. The survey then goes
+# straight to many, which costs less than getting there in steps.
+_CLEAR_PATTERN = 100
+_MANY_KNOTS = 40
 # A second look goes this far past the best count, since a narrow peak takes three knots.
 _BEYOND_THE_LEADER = 3
 # A count this far above the least criterion has no support, and settling seldom gains as much.
@@ -32,10 +36,11 @@ _LEAST_DISPERSION = 1e-290
 class Search(ABC):
     """One term's search, which keeps the best solution that it has seen for each count."""
 
-    def __init__(self, term: SearchedTerm, n_rows: float) -> None:
-        self.term = term
+    def __init__(self, loss: KnotLoss, n_rows: float) -> None:
+        self.loss = loss
+        self.term = loss.term
         self.n_rows = n_rows
-        self.given = term.basis.knots
+        self.given = loss.term.basis.knots
         self.best: dict[int, Solution] = {}
 
     @abstractmethod
@@ -67,6 +72,13 @@ class Search(ABC):
         self.survey(count, self.given)
         if count:
             self.settle(count)
+
+    def catch_up(self, depth: int) -> None:
+        """Give each count that fits worse than the one before it that one's knots, and one more."""
+        for count in range(1, len(self.solutions()[: depth + 1])):
+            fewer = self.best[count - 1]
+            if self.best[count].loss > fewer.loss:
+                self.offer_best(self.loss, insertions_on_grid(self.loss, fewer.knots))
 
     def offer(self, knots: Array, loss: float, proven: bool = False) -> None:
         """Keep a set if it is the best of its count."""
@@ -125,6 +137,7 @@ class Counting:
             losses = [solution.loss for solution in search.solutions()[: depth + 1]]
             if (np.diff(losses) > 0).any():  # higher counts must hear of what was found
                 search.survey(depth, np.concatenate([search.best[n].knots for n in pending]))
+                search.catch_up(depth)
         return search.solutions()[: depth + 1]
 
     def _survey(self, max_knots: int) -> int:
@@ -142,7 +155,7 @@ class Counting:
             # On precise data, spare knots make up for the grid until that holds the real ones. The
             # last real knot is then the one at which the criterion falls furthest.
             steepest = int(np.diff(values[: leader + 1], prepend=values[0]).argmin())
-            blunt = {leader, steepest} - sharpened
+            blunt = ({steepest} if go_further else {leader, steepest}) - sharpened
             if not blunt and not go_further:
                 break
             for count in sorted(blunt):
@@ -150,10 +163,16 @@ class Counting:
             sharpened |= blunt
             hints = np.union1d(search.best[leader].knots, search.best[steepest].knots)
             if go_further:
-                reach = depth = min(2 * reach, max_knots)
+                reach = depth = min(self._next_reach(reach), max_knots)
             else:
                 depth = min(max(leader + _BEYOND_THE_LEADER, self.least_reach), reach)
         return depth
+
+    def _next_reach(self, reach: int) -> int:
+        """Twice as far, or at once to many knots if a few leave a clear pattern."""
+        if reach < _MANY_KNOTS and self.independent and self._pattern(reach) > _CLEAR_PATTERN:
+            return max(2 * reach, _MANY_KNOTS)
+        return 2 * reach
 
     def _may_lie_beyond(self, values: Array, reach: int) -> bool:
         """Whether the criterion, which has these values, may be lower beyond the reach."""

@@ -13,6 +13,9 @@ from .loss import KnotLoss, LeastSquaresLoss, local_minima, with_knot
 _LEAST_LENGTH = 1e-300
 # A knot's own place is one local minimum, so this leaves it four others.
 _MINIMA_PER_KNOT = 5
+#: Places on a grid of refits for each of several knots, and the local minima that are kept.
+PLACES_PER_KNOT = 50
+_MINIMA_ON_GRID = 3
 # By how many values a knot is shifted, and how many of the best shifts are kept.
 _SHIFTS = np.array([-13, -8, -5, -3, -2, -1, 0, 1, 2, 4, 7, 12])
 _SHIFTS_KEPT = 3
@@ -52,6 +55,12 @@ def exchanges_on_grid(loss: KnotLoss, knots: Array, n_fits: int) -> Exchanges:
     bases = without_each(loss, knots)
     losses, places = loss.insertions(bases, max(n_fits // len(bases), 1))
     return Exchanges(bases, loss.losses(bases), losses, places)
+
+
+def insertions_on_grid(loss: KnotLoss, base: Array) -> Array:
+    """The base with one more knot, at the best few local minima of a grid of refits."""
+    losses, places = loss.insertions(base[None], min(loss.grid, PLACES_PER_KNOT))
+    return with_knot(base[None], places[0, local_minima(losses[0], _MINIMA_ON_GRID)])
 
 
 def best_shifts(loss: KnotLoss, knots: Array) -> tuple[Array, Array]:

@@ -29,7 +29,7 @@ class LeastSquaresSearch(Search):
     """One knot, and two on few values, are placed exactly. More take a survey and a climb."""
 
     def __init__(self, whole: LeastSquaresLoss) -> None:
-        super().__init__(whole.term, len(whole.term.order))
+        super().__init__(whole, len(whole.term.order))
         self.whole = whole
         self.constraints = whole.term.constraints
         self._rivals: dict[int, Array] = {}

@@ -4,9 +4,15 @@ import numpy as np
 
 from ..arrays import Array
 from ..messages import progress
-from .exchange import best_shifts, exchanges_by_scan, exchanges_on_grid
+from .exchange import (
+    PLACES_PER_KNOT,
+    best_shifts,
+    exchanges_by_scan,
+    exchanges_on_grid,
+    insertions_on_grid,
+)
 from .least_squares import LeastSquaresSearch
-from .loss import KnotLoss, LeastSquaresLoss, local_minima, with_knot
+from .loss import KnotLoss, LeastSquaresLoss
 from .polish import polish
 from .rivals import Rivals
 from .solver import Solution
@@ -28,9 +34,6 @@ _SETS_IN_DOUBT = 8
 # So many sets get a polish, within this likelihood ratio of the best: again clear, and in doubt.
 _POLISH_IF_CLEAR = (2, 1)
 _POLISH_IN_DOUBT = (4, 5)
-# Places on a grid of refits for each of several knots, and the local minima that are kept.
-_PLACES_PER_KNOT = 50
-_MINIMA_ON_GRID = 3
 # Refits for one pass of exchanges, so that many knots get fewer places each.
 _MOST_GRID_FITS = 250
 # Proposals settle in two or three passes. This only ends a slow drift.
@@ -127,7 +130,7 @@ class RefitClimb:
         if self.count > 1 and self._is_due("grow", gain=np.inf):
             self._grow()
         if self._is_due("grid"):
-            n_fits = self.count * min(self.loss.grid, _PLACES_PER_KNOT)
+            n_fits = self.count * min(self.loss.grid, PLACES_PER_KNOT)
             n_fits = min(n_fits, _MOST_GRID_FITS) if self.count > 1 else self.loss.grid
             exchanges = exchanges_on_grid(self.loss, self.rivals.sets[0], n_fits)
             self._refit(exchanges.sets_below(np.inf))
@@ -149,9 +152,3 @@ class RefitClimb:
             polished = polish(self.loss, sets, self.rivals.least)
             self._polished.add(*polished)
             self.rivals.add(*polished)
-
-
-def insertions_on_grid(loss: KnotLoss, base: Array) -> Array:
-    """The base with one more knot, at the best few local minima of a grid of refits."""
-    losses, places = loss.insertions(base[None], min(loss.grid, _PLACES_PER_KNOT))
-    return with_knot(base[None], places[0, local_minima(losses[0], _MINIMA_ON_GRID)])

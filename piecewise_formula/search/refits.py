@@ -3,11 +3,12 @@
 from ..arrays import Array
 from ..messages import progress
 from .counts import Search
+from .exchange import insertions_on_grid
 from .least_squares import LeastSquaresSearch
 from .loss import KnotLoss, LeastSquaresLoss
 from .polish import polish
 from .problem import Problem
-from .refit_climb import RefitClimb, insertions_on_grid
+from .refit_climb import RefitClimb
 from .slide import slide
 from .solver import NoFit, Solution
 
@@ -17,15 +18,14 @@ class RefitSearch(Search):
 
     def __init__(self, problem: Problem) -> None:
         term = problem.terms[0]
-        super().__init__(term, problem.objective.n_obs(len(term.x)))
-        fit = problem.fit([self.given])
+        fit = problem.fit([term.basis.knots])
         if fit is None:
             raise NoFit(
                 "The model does not converge even without the searched knots; "
                 "check it for separation."
             )
+        super().__init__(KnotLoss(problem, fit), problem.objective.n_obs(len(term.x)))
         self.objective = problem.objective
-        self.loss = KnotLoss(problem, fit)
         self.offer(self.given, fit.loss, proven=True)
 
     def survey(self, reach: int, hints: Array) -> None:

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 
-from ..arrays import Array, dot, residualize
+from ..arrays import Array, coordinates, dot, inner_products, orthonormal, residualize
 from ..objectives.least_squares import LeastSquares
 from .cells import merge_cells
 from .problem import Problem, SearchedTerm
-from .span import span_of
 
 # Away from a focus each cell is this much wider than the last, so a dozen span a factor of 500.
 _GROWTH = 1.7
@@ -20,8 +20,8 @@ _LEAST_VALUES_PER_CELL = 4
 _CELLS_PER_EVEN_CUT = 4
 # A column lies in a span if no more than this share of its squared length is left outside.
 _IN_SPAN = 1e-20
-# Eigenvalues of a correlation matrix below this are rounding.
-_LEAST_EIGENVALUE = 1e-14
+# What is left of a correlation matrix below this is rounding.
+_LEAST_PIVOT = 1e-14
 # From this many rows, checking for a constant costs less than gathering it.
 _SLOW_GATHER_ROWS = 5000
 
@@ -50,9 +50,9 @@ class SortedRows:
         term = replace(term, x=x, multipliers=_take(term.multipliers, order) * root_weights)
         fixed = _take(fixed, order)
         fixed *= root_weights
-        span, coordinates = span_of(fixed)
+        span, _ = orthonormal(fixed)
         explained, residual = _regress(_take(y, order) * root_weights, span)
-        return cls(term, span, residual, coordinates, explained)
+        return cls(term, span, residual, coordinates(fixed, span), explained)
 
     def with_response(self, y: Array) -> "SortedRows":
         """The same rows with another response, which is already sorted and weighted."""
@@ -137,12 +137,14 @@ def _ranks_around(centres: Array, window: int, cell_size: float) -> Array:
 
 def _lost_scatter(vectors: Array, merged: Array) -> Array:
     """Extra rows that give the merged vectors the inner products of the original ones."""
-    gram = vectors @ vectors.T
+    gram = inner_products(vectors)
     norms = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
     lost = (gram - merged @ merged.T) / np.outer(norms, norms)
-    eigenvalues, eigenvectors = np.linalg.eigh(lost)
-    roots = np.sqrt(np.where(eigenvalues > _LEAST_EIGENVALUE, eigenvalues, 0))
-    return norms[:, None] * (eigenvectors * roots) @ eigenvectors.T
+    # Cholesky's method with pivots stops where only rounding is left.
+    factor, pivots, rank, _ = scipy.linalg.lapack.dpstrf(lost, tol=_LEAST_PIVOT, lower=True)
+    root = np.zeros_like(lost)
+    root[pivots - 1, :rank] = np.tril(factor)[:, :rank]
+    return norms[:, None] * root
 
 
 def _take(values: Array, order: Array) -> Array:
