@@ -199,3 +199,14 @@ def test_the_search_matches_the_witness(heuristic):
     found = DEFAULT_SOLVER.solve_for(problem, len(witness))[-1]
     assert found.loss == pytest.approx(loss_at(found.knots), rel=1e-6)
     assert found.loss <= loss_at(witness) * (1 + 1e-6)
+
+
+def test_three_knots_move_together_to_a_neighbouring_minimum():
+    rng = np.random.default_rng([101, 1000, 3, 2])
+    x = rng.uniform(0, 100, 1000)
+    rng.random(6), rng.choice(2, 3)
+    noise = rng.normal(size=1000)
+    y = 2 * np.sin(x / 100 * rng.uniform(6, 20)) + noise
+    by_pwlf = [36.59529711, 52.40343127, 74.58488196]
+    found = DEFAULT_SOLVER.solve(problem_of(x, y), 3)[-1].knots
+    assert rss(x, y, found) <= rss(x, y, by_pwlf) * (1 + 1e-9) < 1255.15

@@ -47,9 +47,14 @@ def shifted_pairs(loss: LeastSquaresLoss, knots: Array, ceiling: float) -> Array
     )
     losses, places = loss.insertions(seeded)
     least = np.where(loss.term.constraints.allows(seeded), losses.min(axis=1), np.inf)
-    minima = local_minima(np.where(least < ceiling, least, np.inf), len(least))
-    second = places[minima, losses[minima].argmin(axis=1)]
-    return np.sort(np.column_stack([seeded[minima], second]), axis=1)
+    least[least >= ceiling] = np.inf
+    gaps = losses.argmin(axis=1)
+
+    # A set that sends the second knot to another gap may lead elsewhere once the rest follow.
+    order = np.argsort(least)[: np.isfinite(least).sum()]
+    best_by_gap = order[np.unique(gaps[order], return_index=True)[1]]
+    kept = order[np.isin(order, np.append(local_minima(least, len(least)), best_by_gap))]
+    return np.sort(np.column_stack([seeded[kept], places[kept, gaps[kept]]]), axis=1)
 
 
 def _best_from(loss: LeastSquaresLoss, base: Array, seeds: Array) -> tuple[Array, float]:
