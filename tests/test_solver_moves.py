@@ -148,8 +148,8 @@ CASES = {
         [4.62065, 8.155],
     ),
     "exchanges in the working problem": (
-        counted, "bent", 80, 6,
-        [53.925, 53.986, 96.9318],
+        counted, "walk", 300, 46,
+        [22.405, 24.80931, 30.934],
     ),
     "growth from one knot less, and shifts by refits": (
         counted, "wave", 150, 0,
@@ -210,3 +210,15 @@ def test_three_knots_move_together_to_a_neighbouring_minimum():
     by_pwlf = [36.59529711, 52.40343127, 74.58488196]
     found = DEFAULT_SOLVER.solve(problem_of(x, y), 3)[-1].knots
     assert rss(x, y, found) <= rss(x, y, by_pwlf) * (1 + 1e-9) < 1255.15
+
+
+def test_three_knots_in_doubt_get_the_exchanges_of_the_runners_up():
+    rng = np.random.default_rng([104, 100, 3, 4])
+    rng.random(100)
+    x = rng.lognormal(3, 0.9, 100)
+    knots = np.quantile(x, (np.arange(1, 4) + rng.uniform(-0.35, 0.35, 3)) / 4)
+    changes = rng.uniform(0.5, 1.5, 3) * rng.choice([-1, 1], 3)
+    y = np.maximum(x[:, None] - knots, 0) @ changes + 2 * rng.normal(size=100)
+    by_pwlf = [9.31186124, 17.54320077, 40.06267914]
+    found = DEFAULT_SOLVER.solve(problem_of(x, y), 3)[-1].knots
+    assert rss(x, y, found) <= rss(x, y, by_pwlf) < 308.8

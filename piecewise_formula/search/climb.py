@@ -68,7 +68,7 @@ _FITS_PER_KNOT = 30
 _FITS_WITH_INTERACTIONS = 150
 _MOST_FITS = 600
 # Up to this many knots, strict exchanges and those of the runners-up add too little for their time.
-_FEWEST_KNOTS = 3
+_FEWEST_KNOTS = 2
 # Shifting pairs takes a dozen scans per knot, so with more knots the programme does that work.
 _FEW_KNOTS = 10
 # With more values, neighbouring minima differ by next to nothing.
