@@ -5,14 +5,20 @@ Importing the package makes ``hinge`` and ``segment`` available in every patsy f
 
 from .find import find_knots
 from .formulas.registration import hinge, register_formulaic, segment
+from .inference.estimate import TestResult
 from .messages import PiecewiseWarning
+from .report.summary import Summary
+from .results.equations import Equations
 from .results.wrapper import PiecewiseResults
 from .smoother import smooth
 from .version import __version__ as __version__
 
 __all__ = [
+    "Equations",
     "PiecewiseResults",
     "PiecewiseWarning",
+    "Summary",
+    "TestResult",
     "find_knots",
     "hinge",
     "register_formulaic",

@@ -37,7 +37,10 @@ class Basis:
         return [segment for segment in range(n_segments) if segment not in flat]
 
     def columns(self, x: Array, knots: Array | None = None) -> Array:
-        """The columns at x, shaped (..., columns, len(x)), by default for the own knots."""
+        """The columns at x, shaped (..., columns, len(x)), by default for the own knots.
+
+        Each set may have its own x, shaped (..., 1, places).
+        """
         knots = self.knots if knots is None else knots
         *batch, n_knots = knots.shape
         sloped = self.sloped(n_knots)
@@ -50,7 +53,7 @@ class Basis:
         ends = edges[..., 1:, :][..., which, :]
 
         # Everything is written in place, as this is the inner loop of the search.
-        out = np.empty((*batch, len(sloped) + self.jump * n_knots, len(x)))
+        out = np.empty((*batch, len(sloped) + self.jump * n_knots, x.shape[-1]))
         lines = out[..., : len(sloped), :]
         capped = np.minimum(x, ends, out=lines) if self.kind == "segment" else x
         np.subtract(capped, starts, out=lines)
@@ -88,6 +91,13 @@ class Basis:
         out = np.tile(self.steps(n_knots), (*batch, 1, 1))
         out[..., : len(sloped)] = lines[..., sloped]
         return out
+
+    def extended(self, x: Array, segment: int, knots: Array) -> Array:
+        """The columns at x if one segment's line went on for ever, shaped as in `columns`."""
+        slopes = self.slopes(knots.shape[-1])[segment, :, None]
+        return (
+            self.intercepts(knots)[..., segment, :, None] + slopes * (x - self.origin) / self.scale
+        )
 
     def segment_of(self, x: Array) -> Array:
         """The segment that each x lies in."""

@@ -50,8 +50,8 @@ def find_knots(
         With a term like ``hinge(x, find=2)`` or ``segment(x, find="auto")``. Names resolve in the
         data, then in the caller's scope.
     data : DataFrame
-        Or anything else that statsmodels takes, like a dict of columns or a polars frame. Rows
-        with a missing value or no weight are left out.
+        Or anything else that statsmodels takes, like a dict of columns or a polars frame. A
+        named index counts as a column. Rows with a missing value or no weight are left out.
     model : callable, optional
         A statsmodels formula function: ``smf.ols`` (the default, or ``smf.wls`` if there are
         weights), ``gls``, ``glm``, ``logit``, ``probit``, ``poisson``, ``negativebinomial``,

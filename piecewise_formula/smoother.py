@@ -21,9 +21,8 @@ from .models.builder import ModelBuilder
 from .models.fitted import FittedModel
 from .models.penalised import bare_results, least_squares_figures
 from .objectives.penalised import Penalised
-from .results.groups import Groups
 from .results.lines import Line
-from .results.quantities import Quantities
+from .results.quantities import in_any_group
 from .results.reading import find_lines
 from .results.wrapper import PiecewiseResults
 
@@ -130,7 +129,7 @@ def _changes(line: Line) -> Array:
         raise ValueError(
             f"smooth fits continuous lines; leave jump= and inner flat segments out of {line.name}."
         )
-    return np.diff(Quantities(line, Groups.of(line, spanning=True)).slope_rows, axis=1)
+    return np.diff(in_any_group(line).slope_rows, axis=1)
 
 
 class _InChanges:

@@ -62,14 +62,44 @@ class Design:
         out["effect"] = (effect, res.effect(high)[["effect_lower", "effect_upper"]])
         if self.response != "y" or self.to_mean is np.exp:
             average = 100 * np.expm1((truth(high) - truth(low)) / (high - low))
-            out["average change"] = (average, res.average_percent_change().iloc[1:])
+            out["average change"] = (average, res.average_percent_change().iloc[1:3])
         return out
 
-    def coverage(self, runs, seed=0):
+    def reported(self, rng):
+        """The same for heights, effects against a reference or the first trend, and their sums."""
+        res, data = self.fit(rng)
+        truth = self.truth
+        knots = np.array(truth.knots)
+        reference, high = data.x.quantile([0.25, 1])
+
+        def effect(**options):
+            return res.effect(high, **options)[["effect_lower", "effect_upper"]]
+
+        def first_trend(x):
+            return truth.level + truth.slopes[0] * x
+
+        out = {
+            "height": (truth(knots), res.knot_table()[["height_lower", "height_upper"]]),
+            "reference": (truth(high) - truth(reference), effect(reference=reference)),
+            "baseline": (truth(high) - first_trend(high), effect(baseline=0)),
+        }
+        if "status" not in self.options:
+            to_mean = self.to_mean if self.response == "y" else np.exp
+            fitted, without = to_mean(truth(data.x)), to_mean(first_trend(data.x.to_numpy()))
+            out["cumulative"] = (np.sum(fitted - without), effect(baseline=0, cumulative=True))
+            if to_mean is not np.asarray:
+                after = data.x >= res.knots[0]
+                ratio = fitted[after].sum() / without[after].sum()
+                out["its ratio"] = (ratio, effect(baseline=0, cumulative=True, exp=True))
+        if len(knots) > 1:
+            out["between knots"] = (np.ptp(knots), res.t_test("x.knot1 - x.knot0").conf_int())
+        return out
+
+    def coverage(self, runs, seed=0, kinds=intervals):
         """For each kind of quantity: the share that was covered, and the median width."""
         hits, widths = {}, {}
         for run in range(runs):
-            for name, (truth, ends) in self.intervals(np.random.default_rng([seed, run])).items():
+            for name, (truth, ends) in kinds(self, np.random.default_rng([seed, run])).items():
                 lower, upper = np.reshape(np.asarray(ends, float), (-1, 2)).T
                 hits.setdefault(name, []).append((lower <= truth) & (truth <= upper))
                 widths.setdefault(name, []).append(upper - lower)

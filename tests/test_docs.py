@@ -12,7 +12,7 @@ import piecewise_formula
 from piecewise_formula import PiecewiseResults
 
 README = (ROOT / "README.md").read_text()
-MEMBERS = [name for name in vars(PiecewiseResults) if not name.startswith("_")]
+MEMBERS = [name for name in dir(PiecewiseResults) if not name.startswith("_")]
 
 
 def run_examples(thing, names):

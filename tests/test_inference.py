@@ -130,7 +130,9 @@ def test_the_average_change_allows_for_the_knot(df):
     res = find_knots("np.log(y + 20) ~ hinge(x, find=1)", df)
     want = smf.ols(f"np.log(y + 20) ~ hinge(x, {res.knots[0]}, jump=True)", df).fit()
     mean = want.t_test(np.diff(want.model.exog[[0, -1]], axis=0) / 99)
-    assert_allclose(res.average_percent_change()[1:], 100 * np.expm1(mean.conf_int()[0]), rtol=2e-2)
+    assert_allclose(
+        res.average_percent_change()[1:3], 100 * np.expm1(mean.conf_int()[0]), rtol=2e-2
+    )
 
 
 @simulated

@@ -49,7 +49,7 @@ def test_every_quantity_ranges_over_the_fits_inside_the_cut_off():
     got = [
         res.get_prediction({"x": at}).conf_int(),
         ends(res.effect(1), "effect"),
-        np.log1p(res.average_percent_change().iloc[1:].to_numpy() / 100),
+        np.log1p(res.average_percent_change().iloc[1:3].to_numpy() / 100),
         ends(res.segments(), "slope")[1],
     ]
     errors = np.abs(np.vstack(got) - want).max(axis=1) / np.ptp(want, axis=1)

@@ -79,3 +79,50 @@ def test_a_prediction_pickles():
 def test_what_cannot_be_predicted_is_refused(new, options, words):
     with pytest.raises(ValueError, match=words):
         find_knots(ONE, DF).get_prediction(new, **options)
+
+
+@pytest.mark.parametrize("new", [[20, 60], (20, 60), np.array([[20], [60]]), pd.Series([20, 60])])
+def test_one_variable_needs_no_frame(new):
+    res = find_knots("y ~ hinge(x / 10, find=1)", DF)
+    want = res.predict({"x": [20, 60]})
+    assert_allclose([res.predict(new), res.get_prediction(new).predicted], [want] * 2)
+    assert_allclose(res.predict(20), want[0])
+
+
+def test_values_alone_are_refused_beside_a_covariate():
+    with pytest.raises(TypeError, match="uses x, z.*DataFrame"):
+        find_knots(f"{ONE} + z", DF).predict([20, 60])
+
+
+def monthly():
+    return DF[::40].set_index(pd.date_range("2020-01-01", periods=50, freq="MS"))
+
+
+def test_a_named_index_is_a_column():
+    series = monthly().rename_axis("date")
+    res = find_knots("y ~ hinge(date, find=1)", series)
+    want = find_knots("y ~ hinge(date, find=1)", series.reset_index()).predict(series.index[-2:])
+    assert_allclose(res.predict(series[-2:]), want)
+    assert_allclose(res.predict("2024-02-01"), want[1])
+    assert "date" not in series
+
+
+@pytest.mark.parametrize("n_new", [50, 3])
+def test_an_index_as_x_follows_the_new_data(n_new):
+    series = monthly()
+    later = series.shift(12, freq="MS")[:n_new]
+    fit = smf.ols("y ~ segment(series.index, at='2021-03-01')", series).fit()
+    by_column = smf.ols("y ~ segment(date, at='2021-03-01')", series.assign(date=series.index))
+    want = by_column.fit().predict({"date": later.index})
+    res = pickle.loads(pickle.dumps(PiecewiseResults(fit)))
+    assert_allclose([fit.predict(later), res.predict(later), res.predict(later.index)], [want] * 3)
+    found = find_knots("y ~ segment(series.index, find=1)", series)
+    assert_allclose(found.get_prediction(later).predicted[:3], found.predict()[12:15])
+
+
+def test_any_other_x_from_outside_the_data_is_refused_for_new_rows():
+    series = monthly()
+    fit = smf.ols("y ~ segment(series.index.year, at=2022)", series).fit()
+    assert_allclose(fit.predict(series), fit.fittedvalues)
+    with pytest.raises(Exception, match="make it a column"):
+        fit.predict(series.shift(12, freq="MS"))

@@ -92,3 +92,61 @@ def test_a_mixed_summary_has_its_subjects_and_variances(df):
     assert variances == pytest.approx(
         {"unit": fit.cov_re.iloc[0, 0], "Residual": fit.scale}, rel=1e-3
     )
+
+
+def test_a_summary_shows_what_a_numeric_moderator_does_at_a_knot(df):
+    res = ols("y ~ segment(x, 30, jump=True, flat='all') * z", df)
+    want = smf.ols("y ~ I(x >= 30) * z", df).fit().params.iloc[-1]
+    rows = {row[0]: row[1] for table in res.summary().tables for row in table.rows}
+    assert float(rows["x.jump0:z"]) == pytest.approx(want, rel=1e-3)
+
+
+def test_a_cox_plot_is_against_the_median(df):
+    res = PiecewiseResults(smf.phreg("time ~ hinge(x, 30) + z", df, status=df.died).fit())
+    axes = res.plot(exp=True).axes[0]
+    x, y = axes.lines[0].get_data()
+    want = res.effect(x, reference=df.x.median(), exp=True)
+    assert_allclose(y, want.effect)
+    assert axes.get_yscale() == "log" and axes.get_ylabel() == "hazard ratio, against x = 50.5"
+    band = axes.collections[0].get_paths()[0].vertices
+    assert_allclose(band[band[:, 0] == 50.5, 1], 1)
+
+
+def test_a_trend_is_drawn_as_rates_with_its_percent_changes(df):
+    df["rate"] = np.exp(df.y / 50)
+    res = ols("np.log(rate) ~ hinge(x, 30)", df)
+    axes = res.plot(exp=True).axes[0]
+    assert_allclose(axes.collections[0].get_offsets()[:, 1], df.rate)
+    legend = axes.get_legend().get_texts()[0].get_text()
+    assert all(f"{change:+.2f}%" in legend for change in res.percent_change().percent_change)
+    counts = smf.glm("events ~ hinge(x, 30)", df, family=sm.families.Poisson(), exposure=df.w)
+    points = PiecewiseResults(counts.fit()).plot(exp=True).axes[0].collections[0].get_offsets()
+    assert_allclose(points[:, 1], (df.events / df.w)[df.events > 0])
+    with pytest.raises(ValueError, match="np.log"):
+        ols("y ~ hinge(x, 30)", df).plot(exp=True)
+
+
+def test_the_baseline_is_the_line_that_is_drawn(df):
+    res = ols("y ~ segment(x, [30, 40])", df)
+    x, y = res.plot(baseline=0).axes[0].lines[1].get_data()
+    assert_allclose(y, res.params.Intercept + res.params["x.slope0"] * x)
+    assert (x.min(), x.max()) == (30, 100)
+
+
+def test_many_binary_points_become_shares_on_an_axis_that_fits():
+    df = kinked(5000)
+    df["rare"] = df.hit * (df.z > 1.3)
+    axes = PiecewiseResults(smf.logit("rare ~ hinge(x, 30)", df).fit(disp=0)).plot().axes[0]
+    want = df.groupby(np.arange(5000) // 200)[["x", "rare"]].mean()
+    assert_allclose(axes.collections[0].get_offsets(), want)
+    assert axes.get_ylim()[1] < 0.2
+
+
+@pytest.mark.parametrize("terms", ["", " * g"])
+@pytest.mark.parametrize("exp", [False, True])
+def test_a_legend_covers_nothing(df, terms, exp):
+    figure = find_knots(f"np.log(60 - y) ~ hinge(x, find=1){terms}", df).plot(exp=exp)
+    figure.canvas.draw()
+    axes = figure.axes[0]
+    highest = axes.transData.transform([1, (60 - df.y).max() if exp else np.log(60 - df.y).max()])
+    assert highest[1] < axes.get_legend().get_window_extent().y0

@@ -144,7 +144,7 @@ def test_percent_changes(df, response, base):
     mean = want.t_test([0, 0.25, 0.75])
     assert_allclose(
         res.average_percent_change(20, 60, base=base),
-        100 * np.expm1([mean.effect.item(), *mean.conf_int()[0]]),
+        [*100 * np.expm1([mean.effect.item(), *mean.conf_int()[0]]), mean.pvalue],
     )
 
 

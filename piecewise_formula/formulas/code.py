@@ -100,6 +100,12 @@ def names_in(formula: str) -> set[str]:
     return {name for name in found if name}
 
 
+def words_in(formula: str) -> set[str]:
+    """All that might name a column: also the x of df.x, and of df["x"]."""
+    quoted = {text[1:-1] for text in re.findall(_QUOTED, formula)}
+    return names_in(formula) | quoted | set(re.findall(r"\w+", re.sub(_QUOTED, "", formula)))
+
+
 def rewrite_calls(formula: str, rewrite: Callable[[Code], str | None]) -> str:
     """Replace each outermost call in the formula by what `rewrite` returns, unless that is None."""
     pieces = []

@@ -31,6 +31,17 @@ def as_frame(data: object, name: str = "data") -> pd.DataFrame:
     return frame
 
 
+def with_index_as_columns(data: pd.DataFrame) -> pd.DataFrame:
+    """The data, with a column for each named level of the index that no column hides."""
+    names = [name for name in data.index.names if isinstance(name, str) and name not in data]
+    if not names:
+        return data
+    data = data.copy(deep=False)
+    for name in names:
+        data[name] = data.index.get_level_values(name)
+    return data
+
+
 def check_row_order(name: str, values: object, data: object) -> None:
     """Refuse values that carry the data's row labels in another order."""
     if not (isinstance(values, pd.Series | pd.DataFrame) and isinstance(data, pd.DataFrame)):

@@ -25,6 +25,8 @@ class Factor:
     levels: list[Hashable] | None
     term: Term | None
     evaluator: Callable[[pd.DataFrame], object]
+    #: What the engine calls each column of a numeric factor.
+    column_names: tuple[str, ...] = ()
 
     @property
     def subject(self) -> Code:

@@ -40,6 +40,10 @@ def read_design(spec: "patsy.DesignInfo | ModelSpec") -> Design:
     return Design(factors, blocks, list(spec.column_names))
 
 
+def _column_names(name: str, width: int) -> tuple[str, ...]:
+    return (name,) if width == 1 else tuple(f"{name}[{index}]" for index in range(width))
+
+
 def _refuse_nested(code: Code) -> NoReturn:
     raise ValueError(
         f"{code.text} transforms a piecewise term, which leaves no segment slopes to read; "
@@ -71,13 +75,12 @@ def _patsy_factor(info: patsy.FactorInfo) -> Factor:
             term = transform.term
     levels = None if info.categories is None else list(info.categories)
     evaluator = partial(private.patsy_evaluate, info, stand_in=_x_in_place_of_columns)
-    return Factor(code, info.num_columns or 0, levels, term, evaluator)
+    width = info.num_columns or 0
+    return Factor(code, width, levels, term, evaluator, _column_names(info.factor.name(), width))
 
 
 def _x_in_place_of_columns(transform: object) -> Callable[..., Array] | None:
-    if not isinstance(transform, PatsyTransform):
-        return None
-    return lambda x, *_, **__: transform.term.numbers(x)
+    return transform.numbers if isinstance(transform, PatsyTransform) else None
 
 
 def _read_formulaic(spec: "ModelSpec") -> tuple[list[Factor], list[_Product]]:
@@ -124,7 +127,8 @@ def _formulaic_factor(spec: "ModelSpec", source: "FormulaicFactor", levels: list
         for name in structure.columns
     }
     term = spec.transform_state[key]["term"] if key in calls else None
-    return Factor(code, len(suffixes), None, term, evaluator)
+    width = len(suffixes)
+    return Factor(code, width, None, term, evaluator, _column_names(source.expr, width))
 
 
 def _evaluate_formulaic(spec: "ModelSpec", expression: str, key: str, data: pd.DataFrame) -> object:

@@ -11,10 +11,13 @@ from collections.abc import Collection
 from types import ModuleType
 from typing import Any
 
+import pandas as pd
 import patsy
 
 from ..version import __version__
 from . import private
+from .code import words_in
+from .data import as_frame
 
 #: The version that wrote it, and the pickle itself.
 Stamped = tuple[str, bytes]
@@ -25,32 +28,52 @@ def _set_state(thing: object, state: dict[str, object]) -> None:
 
 
 class _Pickler(pickle.Pickler):
-    columns: Collection[str]
+    """For something that holds this `formula`, on data with these `columns`."""
+
+    def __init__(self, buffer: io.BytesIO, formula: str, columns: Collection[str]) -> None:
+        super().__init__(buffer, pickle.HIGHEST_PROTOCOL)
+        self.columns = columns
+        self.used = words_in(formula)
+        self._trimmed: dict[int, tuple[pd.DataFrame, pd.DataFrame]] = {}
 
     def reducer_override(self, thing: object) -> Any:
         if isinstance(thing, ModuleType):
             return importlib.import_module, (thing.__name__,)
         if isinstance(thing, patsy.EvalEnvironment):
             namespaces = [
-                {name: value for name, value in namespace.items() if self._needed(name, value)}
+                {
+                    name: self._trim(value)
+                    for name, value in namespace.items()
+                    if self._needed(name, value)
+                }
                 for namespace in private.patsy_namespaces(thing)
             ]
             return patsy.EvalEnvironment, (namespaces, thing.flags)
         if private.patsy_refuses_pickling(thing) or private.changes_on_loading(thing):
-            return object.__new__, (type(thing),), vars(thing), None, None, _set_state
+            state = dict(vars(thing))
+            if state.get("frame") is not None:
+                state["frame"] = self._trim(as_frame(state["frame"]))
+            return object.__new__, (type(thing),), state, None, None, _set_state
         return NotImplemented
+
+    def _trim(self, value: object) -> object:
+        """A frame without the columns that the formula does not use, which may be private."""
+        if not isinstance(value, pd.DataFrame):
+            return value
+        if id(value) not in self._trimmed:
+            used = [str(name) in self.used for name in value.columns]
+            self._trimmed[id(value)] = value, value.loc[:, used]  # the first keeps its id taken
+        return self._trimmed[id(value)][1]
 
     def _needed(self, name: str, value: object) -> bool:
         """A column hides a variable, and a transform has given way to its learned state."""
         return name not in self.columns and not private.is_patsy_transform(value)
 
 
-def dumps(thing: object, columns: Collection[str]) -> Stamped:
-    """Pickle something that holds a formula on data with these columns."""
+def dumps(thing: object, formula: str, columns: Collection[str]) -> Stamped:
+    """Pickle something that holds this formula, on data with these columns."""
     buffer = io.BytesIO()
-    pickler = _Pickler(buffer, pickle.HIGHEST_PROTOCOL)
-    pickler.columns = columns
-    pickler.dump(thing)
+    _Pickler(buffer, formula, columns).dump(thing)
     return __version__, buffer.getvalue()
 
 

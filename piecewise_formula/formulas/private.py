@@ -3,6 +3,7 @@
 tests/test_private.py checks each against the installed versions.
 """
 
+import dis
 from collections.abc import Callable, Mapping
 from functools import partial
 from types import FrameType, MethodType, SimpleNamespace
@@ -47,6 +48,11 @@ def patsy_data(frame: FrameType) -> object:
     while isinstance(lookup, patsy.eval.VarLookupDict):
         lookup = next(one for one in lookup._dicts if not isinstance(one, dict) or one)
     return lookup
+
+
+def patsy_names(frame: FrameType) -> set[str]:
+    """The names that the frame's factor looks up, in the data or else outside them."""
+    return {one.argval for one in dis.get_instructions(frame.f_code) if one.opname == "LOAD_NAME"}
 
 
 def patsy_namespaces(environment: patsy.EvalEnvironment) -> list[Mapping[str, object]]:
@@ -150,6 +156,11 @@ def changes_on_loading(thing: object) -> bool:
 def bare(results: "Results") -> "Results":
     """The results without the wrapper that turns each array into a Series."""
     return getattr(results, "_results", results)
+
+
+def wrapped_like(original: "Results", results: "Results") -> "Results":
+    """Bare results in the kind of wrapper that the original has, if it has one."""
+    return results if bare(original) is original else type(original)(results)
 
 
 def init_arguments(model: "Model") -> dict[str, object]:

@@ -3,7 +3,10 @@
 import sys
 from collections.abc import Callable, Mapping
 from functools import partial, reduce, wraps
+from types import FrameType
 from typing import Any, NoReturn, TypeVar, cast
+
+import pandas as pd
 
 from ..arrays import Array
 from ..terms import functions
@@ -20,11 +23,19 @@ class PatsyTransform:
     def __init__(self, kind: str) -> None:
         self.kind = kind
         self.chunks: list[object] = []
+        #: If x comes from outside the data, their rows, and whether x is those very labels.
+        self.rows: pd.Index | None = None
+        self.is_index = False
 
     def memorize_chunk(self, *args: object, **kwargs: object) -> None:
         x, self.options = bind(self.kind, args, kwargs)
         # patsy compares indexes only among factors that return one, and a term returns an array.
-        check_row_order(f"The x of {self.kind}", x, private.patsy_data(sys._getframe(1)))
+        caller = sys._getframe(1)
+        data = private.patsy_data(caller)
+        check_row_order(f"The x of {self.kind}", x, data)
+        if isinstance(data, pd.DataFrame) and not _reads_a_column(caller, data):
+            self.rows = data.index
+            self.is_index = isinstance(x, pd.Index) and x.equals(data.index)
         self.chunks.append(x)
 
     def memorize_finish(self) -> None:
@@ -33,7 +44,31 @@ class PatsyTransform:
 
     def transform(self, x: object, *_: object, **__: object) -> Array:
         # The other arguments are ignored: a list of knots may have changed since the fit.
-        return self.term.columns(x)
+        return self.term.columns(self._for_these_rows(x, sys._getframe(1)))
+
+    def numbers(self, x: object, *_: object, **__: object) -> Array:
+        """Stands in for `transform`, to give x in place of the columns."""
+        return self.term.numbers(self._for_these_rows(x, sys._getframe(1)))
+
+    def _for_these_rows(self, x: object, caller: FrameType) -> object:
+        """An x from outside the data, like series.index, would still be the training one."""
+        data = None if self.rows is None else private.patsy_data(caller)
+        if not isinstance(data, pd.DataFrame) or _reads_a_column(caller, data):
+            return x
+        if self.is_index:
+            return data.index
+        if data.index.equals(self.rows):
+            return x
+        raise ValueError(
+            f"The x of {self.kind} comes from outside the data, so it cannot follow new rows; "
+            "make it a column, and name that in the formula."
+        )
+
+
+def _reads_a_column(caller: FrameType, data: pd.DataFrame) -> bool:
+    """Whether a factor takes anything from the data. Q() names its column in a string."""
+    names = private.patsy_names(caller)
+    return "Q" in names or any(name in data for name in names)
 
 
 def _formulaic_transform(

@@ -39,6 +39,7 @@ class Bootstrap(IntervalMethod):
         self.linearised = linearised
         self.n_units = n_units
         self.n_fits = len(draws.params)
+        self.least_alpha = 2 / (len(draws.params) + 1)
 
         terms = range(len(draws.knots))
         everything = np.hstack([draws.params, *(self._places(term) for term in terms)])
@@ -86,7 +87,8 @@ class Bootstrap(IntervalMethod):
     def contrasts(self, contrasts: Contrasts, alpha: float) -> ContrastResult:
         rows = self.wald.rows(contrasts)
         draws = contrasts.values_at(self.draws.knots, self.draws.params)
-        return self._percentiles(self.wald.estimate.values(rows), draws, rows, alpha)
+        value = self.wald.estimate.values(rows) + contrasts.constants
+        return self._percentiles(value, draws, rows, alpha)
 
     def knots(self, term: int, alpha: float) -> KnotResult:
         found = self.wald.found

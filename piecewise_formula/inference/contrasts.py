@@ -1,11 +1,18 @@
 """Contrasts, and how they change as the knots move."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
 from ..arrays import Array
+
+#: A linear map from some contrasts to others, along the last axis of an array.
+Combine: TypeAlias = Callable[[Array], Array]
+
+# Numbers in one batch of moving columns, which is about 16 MB.
+_BATCH = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,16 +41,51 @@ class Moving:
         """What each set adds to the values, under one vector of parameters or one for each."""
         return (self._change(sets) * (params[..., self.positions] @ self.multipliers)).sum(axis=1)
 
+    def combined(self, combine: Combine, n_combined: int) -> "Moving":
+        """This part of some combinations. Their multipliers differ, so they go into the columns."""
+
+        def of_batch(sets: Array) -> Array:
+            products = self.columns(sets)[:, :, None] * self.multipliers
+            return combine(products.reshape(len(sets), self.positions.size, products.shape[-1]))
+
+        def columns(sets: Array) -> Array:
+            size = max(_BATCH // max(len(self.positions) * self.multipliers.size, 1), 1)
+            batches = np.split(sets, range(size, len(sets), size))
+            return np.concatenate([of_batch(batch) for batch in batches])
+
+        ones = np.ones((1, n_combined))
+        return Moving(self.term, self.knots, columns, ones, self.positions.reshape(-1, 1))
+
 
 @dataclass(frozen=True, eq=False)
 class Contrasts:
     """`rows` (contrasts, parameters) at the estimated knots, and the parts that are `moving`.
 
-    Methods that take `knots` want a batch of sets for each searched term.
+    `constants` are added to the values. Methods that take `knots` want a batch of sets for each
+    searched term.
     """
 
     rows: Array
     moving: Sequence[Moving] = ()
+    constants: Array | float = 0.0
+
+    def __add__(self, other: "Contrasts") -> "Contrasts":
+        moving = [*self.moving, *other.moving]
+        return Contrasts(self.rows + other.rows, moving, self.constants + other.constants)
+
+    def __sub__(self, other: "Contrasts") -> "Contrasts":
+        return self + other.times(np.full(len(other.rows), -1))
+
+    def times(self, factors: Array) -> "Contrasts":
+        """Each contrast times its factor."""
+        moving = [replace(part, multipliers=part.multipliers * factors) for part in self.moving]
+        return Contrasts(self.rows * factors[:, None], moving, self.constants * factors)
+
+    def combined(self, combine: Combine) -> "Contrasts":
+        """Linear combinations of the contrasts."""
+        rows = combine(self.rows.T).T
+        moving = [part.combined(combine, len(rows)) for part in self.moving]
+        return Contrasts(rows, moving, combine(np.broadcast_to(self.constants, len(self.rows))))
 
     def rows_at(self, knots: Sequence[Array]) -> Array:
         """The rows, shaped (sets, contrasts, parameters). If nothing moves, there is one set."""
@@ -55,6 +97,5 @@ class Contrasts:
 
     def values_at(self, knots: Sequence[Array], params: Array) -> Array:
         """The values under each set's own parameters, shaped (sets, contrasts)."""
-        return params @ self.rows.T + sum(
-            one.values(knots[one.term], params) for one in self.moving
-        )
+        moved = sum(part.values(knots[part.term], params) for part in self.moving)
+        return params @ self.rows.T + moved + self.constants

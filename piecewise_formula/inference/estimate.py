@@ -23,6 +23,12 @@ class TestResult:
     ----------
     statistic, pvalue : float
     null, distribution : str
+
+    Examples
+    --------
+    >>> data = {"x": range(8), "y": [0, 1.1, 1.9, 3, 3.1, 1.9, 1.1, 0]}
+    >>> find_knots("y ~ hinge(x, find=1)", data).test_linearity().null
+    'the slope does not change'
     """
 
     __test__ = False  # not a pytest class

@@ -39,6 +39,8 @@ class IntervalMethod(ABC):
     estimate: Estimate
     #: How many fits it consults for each contrast, so that callers can size their batches.
     n_fits = 1
+    #: The smallest level at which its intervals still mean something.
+    least_alpha = 1e-15
 
     @abstractmethod
     def contrasts(self, contrasts: Contrasts, alpha: float) -> ContrastResult:
@@ -65,7 +67,7 @@ class Wald(IntervalMethod):
 
     def contrasts(self, contrasts: Contrasts, alpha: float) -> ContrastResult:
         rows = self.rows(contrasts)
-        value = self.estimate.values(rows)
+        value = self.estimate.values(rows) + contrasts.constants
         se = np.where(np.isnan(value), np.nan, self.estimate.errors(rows))
         # What the model holds at a value, like a flat slope, cannot be tested.
         pvalue = two_sided(value / np.where(se > 0, se, np.nan), self.estimate.df)

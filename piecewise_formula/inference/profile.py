@@ -108,7 +108,7 @@ class Profile(IntervalMethod):
                 knots[term] = trace.fits.sets
                 moved = contrasts.rows_at(knots)
                 rows = np.concatenate([moved, np.tile(shifts, (len(moved), 1, 1))], axis=2)
-                along = _along(trace, rows[..., trace.positions])
+                along = _along(trace, rows[..., trace.positions], contrasts.constants)
                 if not contrasts.moving:
                     along.unbounded[self._in_a_step(term, trace.fits.sets, contrasts.rows)] = True
                 yield along
@@ -130,13 +130,16 @@ class Profile(IntervalMethod):
         return (inside <= 1) @ has_slope.T
 
 
-def _along(trace: Trace, rows: Array) -> _Along:
+def _along(trace: Trace, rows: Array, constants: Array | float) -> _Along:
     """Contrasts along a trace. `rows` is shaped (fits or 1, contrasts, parameters)."""
     fits = trace.fits
     own = rows @ fits.roots.swapaxes(1, 2)
-    shared = rows[:1, :, : trace.shared_root.shape[1]] @ trace.shared_root.T
+    on_fixed = rows[..., : trace.shared_root.shape[1]]
+    if (on_fixed == on_fixed[:1]).all():  # as nearly always, which saves a product for each fit
+        on_fixed = on_fixed[:1]
+    shared = on_fixed @ trace.shared_root.T
     variances = dot(own, own) + dot(shared, shared)
     usual = variances[trace.centre]
     unbounded = (variances > _UNBOUNDED * usual) & (usual > 0)
-    values = (rows @ fits.params[..., None])[..., 0]
+    values = (rows @ fits.params[..., None])[..., 0] + constants
     return _Along(fits.excess - trace.least, values, variances, unbounded, trace.inflation)

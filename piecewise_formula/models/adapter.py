@@ -154,9 +154,19 @@ class ModelAdapter:
         return len(self.exog) if self.weights is None else int(np.count_nonzero(self.weights))
 
     @property
+    def row_sizes(self) -> Array:
+        """What each row's mean is multiplied by in a total: its trials or its frequency, or 0."""
+        return np.ones(len(self.exog)) if self.weights is None else 1.0 * (self.weights > 0)
+
+    @property
     def merges_rows(self) -> bool:
         """Whether some row stands for several observations."""
         return False
+
+    @property
+    def estimates_scale(self) -> bool:
+        """Whether the fit's scale is a sum of squares over the residual degrees of freedom."""
+        return self.sums_squares
 
     @property
     def offset(self) -> Array | float:

@@ -14,7 +14,7 @@ import pandas as pd
 from ..arrays import Array
 from ..formulas import private
 from ..formulas.code import names_in
-from ..formulas.data import Scope, as_frame, scope_for, take_rows
+from ..formulas.data import Scope, as_frame, scope_for, take_rows, with_index_as_columns
 from ..formulas.matrices import Matrices, evaluate
 from ..messages import check_choice
 from . import columns
@@ -54,7 +54,7 @@ class ModelBuilder:
         model_class, given = searchable_class(model, _without_none(arguments))
         check_arguments(model_class, given, _without_none(options))
         adapter = ModelAdapter.for_class(model_class)
-        frame = as_frame(data)
+        frame = with_index_as_columns(as_frame(data))
 
         subset = given.pop("subset", None)
         missing = given.pop("missing", "drop")

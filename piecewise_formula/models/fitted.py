@@ -107,10 +107,18 @@ class FittedModel:
         """The formula's coefficients, with the fit's own covariance."""
         params = self.params
         if self.penalised:
-            return Estimate(params, np.full((len(params), len(params)), np.nan), np.inf)
+            return _without_errors(params)
         undetermined = null_space(self.adapter.identifying(self.exog.T))
         self.adapter.check_solved(self.results, len(params) - len(undetermined))
         return read_estimate(self.adapter, self.results, self.coefficients, undetermined)
+
+    @cached_property
+    def whole_estimate(self) -> Estimate:
+        """All the model's parameters, with the fit's own covariance."""
+        if self.penalised:
+            return _without_errors(np.array(self.results.params))
+        with hushed():
+            return read_estimate(self.adapter, self.results, slice(None))
 
     def variables_of(self, factor: Factor) -> set[str]:
         """The columns that a factor depends on, or failing any, the variables."""
@@ -137,6 +145,10 @@ class FittedModel:
                 return order[np.searchsorted(midpoints, fingerprint(columns))]
         values = factor.evaluate(self.frame)
         return values[self.adapter.fitted_rows(len(values))]
+
+
+def _without_errors(params: Array) -> Estimate:
+    return Estimate(params, np.full((len(params), len(params)), np.nan), np.inf)
 
 
 def read_estimate(

@@ -104,8 +104,21 @@ class GLMAdapter(LikelihoodAdapter, serves=("GLM",)):
         return float(self.model.freq_weights @ (self.weights > 0))
 
     @property
+    def row_sizes(self) -> Array:
+        from statsmodels.genmod import families
+
+        if isinstance(self.model.family, families.Binomial):  # a share's weight is its trials
+            return self.weights
+        return self.model.freq_weights * (self.weights > 0)
+
+    @property
     def merges_rows(self) -> bool:
         return not np.isin(self.model.freq_weights, (0, 1)).all()
+
+    @property
+    def estimates_scale(self) -> bool:
+        scale = self.options.get("scale")
+        return isinstance(scale, str) or (scale is None and not _has_unit_scale(self.model.family))
 
     @property
     def link(self) -> "Link":

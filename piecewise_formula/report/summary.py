@@ -54,7 +54,14 @@ class Table(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """Prints as text, and renders in a notebook. Its `as_` methods return strings."""
+    """Prints as text, and renders in a notebook. Its `as_` methods return strings.
+
+    Examples
+    --------
+    >>> data = {"x": range(8), "y": [0, 1.1, 1.9, 3, 3.1, 1.9, 1.1, 0]}
+    >>> find_knots("y ~ hinge(x, find=1)", data).summary().facts["Observations"]
+    '8'
+    """
 
     title: str
     facts: dict[str, str]

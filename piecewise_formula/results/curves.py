@@ -1,28 +1,61 @@
-"""The numbers behind the plots."""
+"""The numbers behind the plot of a fit."""
 
-from collections.abc import Callable
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 
-from ..arrays import Array
-from ..report.plots import Band, Curve, Panel, Points, ProfilePanel
+from ..arrays import Array, thin
+from ..formulas.code import read_code
+from ..messages import check_choice
+from ..report.plots import Band, Curve, Panel, Points
+from ..terms.axis import SECONDS_PER
+from .effects import baselines_of, reference_on
 from .equations import outcome
 from .lines import Line
+from .observed import Observed
 from .quantities import Quantities
+from .scales import LogScale
 from .tables import Tables
-from .uncertainty import Uncertainty
 
-# More points than this would only blacken the plot.
-_MOST_POINTS = 10_000
 # A band, or a line that a link has curved, looks smooth with this many places.
 _SMOOTH = 200
+# The percent changes of more segments than this would crowd the legend out.
+_MOST_TRENDS = 6
+_SMALL_PERCENT = 0.1
+# A legend or a label gives a place to this many digits, which is a tenth of a calendar year.
+_LEGEND_DIGITS = 5
+# So many ticks show where the data are.
+_RUG = 300
+
+_RATIO_NAMES = {"odds": "odds ratio", "hazards": "hazard ratio"}
 
 
-def _x_label(line: Line) -> str:
+@dataclass(frozen=True)
+class View:
+    """The options of `PiecewiseResults.plot` that say what to draw."""
+
+    counterfactual: bool | None = None
+    baseline: int | None = None
+    reference: object = None
+    exp: bool = False
+
+    def __post_init__(self) -> None:
+        check_choice("exp", self.exp, [True, False])
+        check_choice("counterfactual", self.counterfactual, [None, True, False])
+        if self.baseline is not None and self.counterfactual is False:
+            raise ValueError("baseline= draws a counterfactual; leave counterfactual=False out.")
+
+
+def x_label(line: Line) -> str:
     if line.axis.is_date:
         return f"{line.name} (slopes per {line.axis.per})"
     return f"{line.name} ({line.axis.per}s)" if line.axis.per else line.name
+
+
+def _percent_text(percent: float) -> str:
+    """Two decimals, as registries report trends, or two digits of a change as small as a day's."""
+    return f"{percent:+.2f}%" if abs(percent) >= _SMALL_PERCENT else f"{percent:+.2g}%"
 
 
 def _spread(line: Line, low: float, high: float, n_places: int) -> tuple[Array, Array]:
@@ -38,23 +71,22 @@ def _spread(line: Line, low: float, high: float, n_places: int) -> tuple[Array, 
 
 
 class FitPlot:
-    """One line among its data, with other covariates at their means."""
+    """One line among its data, with other covariates at their means, or against a reference."""
 
-    def __init__(self, tables: Tables, counterfactual: bool | None) -> None:
+    def __init__(self, tables: Tables, view: View) -> None:
         self.tables = tables
+        self.view = view
         self.line = line = tables.line
-        self.counterfactual = line.basis.jump if counterfactual is None else counterfactual
         adapter = line.fit.adapter
-        self.is_linked = adapter.link is not None and adapter.scale_name != "identity"
-        self.has_points = self.is_linked or adapter.scale_name == "identity"
-        self.to_mean: Callable[[Array], Array] = (
-            adapter.link.inverse if adapter.link else np.asarray
-        )
-        self.offset = float(np.mean(adapter.offset))
+        self.log_scale = LogScale.of(line.fit, "exp=True") if view.exp else None
+        self.reference = None if view.reference is None else reference_on(line, view.reference)
+        if self.reference is None and adapter.scale_name == "hazard":  # it has no level of its own
+            self.reference = float(np.median(line.x))
+        is_linked = adapter.link is not None and adapter.scale_name != "identity"
+        self.is_curved = view.exp or (is_linked and self.reference is None)
+        has_response = is_linked or adapter.scale_name == "identity"
+        self.observed = Observed(line) if has_response and self.reference is None else None
         self.cells = line.cells(line.moderators, len(line.x))
-        # A fixed sample, unlike a stride, cannot fall in step with a season.
-        rng = np.random.default_rng(0)
-        self.shown = np.sort(rng.choice(len(line.x), min(len(line.x), _MOST_POINTS), replace=False))
 
     @cached_property
     def to_typical(self) -> Array:
@@ -70,26 +102,29 @@ class FitPlot:
                 shift[block.columns] = fit.exog[:, block.columns].mean(axis=0) - held[block.columns]
         return shift
 
-    @cached_property
-    def is_adjusted(self) -> bool:
-        """Whether the points are partial residuals. A binary response's would mean little."""
-        line = self.line
-        if not self.has_points:
-            return False
-        if self.is_linked and np.isin(line.fit.adapter.response[self.shown], (0, 1)).all():
-            return False
-        own = line.moving | set(line.groupings)
-        has_covariates = any(not own.issuperset(block.factors) for block in line.fit.design.blocks)
-        return has_covariates or bool(np.ptp(line.fit.adapter.offset))
+    def _shown(self, predictor: Array) -> Array:
+        """A linear predictor, on the scale of the plot."""
+        adapter = self.line.fit.adapter
+        if self.log_scale:
+            return self.log_scale.exp(predictor)
+        if self.reference is not None:
+            return predictor
+        with np.errstate(over="ignore"):
+            return (adapter.link.inverse if adapter.link else np.asarray)(
+                predictor + np.mean(adapter.offset)
+            )
 
-    def mean(self, group: int, x: Array, segments: Array) -> Array:
-        """The lines of these segments at x, on the scale of the response."""
+    def _predictor(self, group: int, x: Array, segments: Array | None = None) -> Array:
+        """The line at x, or the lines of these segments."""
         estimate = self.line.fit.estimate
-        intercepts = estimate.values(self.tables.quantities.intercept_rows[group] + self.to_typical)
-        slopes = estimate.values(self.tables.quantities.slope_rows[group])
-        return self.to_mean(
-            intercepts[segments] + slopes[segments] * self.line.along(x) + self.offset
-        )
+        quantities = self.tables.quantities
+        shift = self.to_typical
+        if self.reference is not None:
+            shift = -quantities.heights(np.array([self.reference])).rows[group]
+        intercepts = estimate.values(quantities.intercept_rows[group] + shift)
+        slopes = estimate.values(quantities.slope_rows[group])
+        segments = self.line.basis.segment_of(x) if segments is None else segments
+        return intercepts[segments] + slopes[segments] * self.line.along(x)
 
     def _path(self, x: Array, segments: Array, y: Array, broken: bool) -> Points:
         """The places as one path, with a gap at each corner if it is `broken`."""
@@ -105,46 +140,87 @@ class FitPlot:
         side = np.sign(segments - self.line.basis.segment_of(x))
         inside = np.where(side, np.nextafter(x, np.where(side > 0, np.inf, -np.inf)), x)
         alone = Quantities(self.line, tables.groups.only(group), tables.uncertainty.searched)
-        result = tables.method.contrasts(alone.heights(inside, self.to_typical), tables.alpha)
-        with np.errstate(over="ignore"):
-            ends = (self.to_mean(end + self.offset) for end in (result.lower, result.upper))
-            return Band(self.line.axis.labels(x), *ends)
+        if self.reference is None:
+            contrasts = alone.heights(inside, self.to_typical)
+        else:
+            contrasts = alone.against(inside, self.reference)
+        result = tables.method.contrasts(contrasts, tables.alpha)
+        return Band(self.line.axis.labels(x), self._shown(result.lower), self._shown(result.upper))
 
     def _points(self, group: int) -> Points | None:
         cells = self.tables.groups.cells
-        if not self.has_points or cells[group] in cells[:group]:
+        if self.observed is None or cells[group] in cells[:group]:
             return None
-        fit = self.line.fit
-        rows = self.shown[self.cells[self.shown] == cells[group]]
-        x = self.line.x[rows]
-        y = fit.adapter.response[rows]
-        if self.is_adjusted:
-            offset = np.broadcast_to(fit.adapter.offset, len(self.cells))[rows]
-            fitted = self.to_mean(fit.exog[rows] @ fit.params + offset)
-            y = y - fitted + self.mean(group, x, self.line.basis.segment_of(x))
+        in_group = self.cells == cells[group]
+        x, y = self.observed.points(in_group, partial(self._predictor, group), self.log_scale)
         return Points(self.line.axis.labels(x), y)
+
+    def _counterfactual(self, group: int, x: Array, segments: Array) -> Points | None:
+        line = self.line
+        baseline = self.view.baseline
+        before = baselines_of(line, segments, baseline)
+        by_default = line.basis.jump or baseline is not None
+        if not (by_default if self.view.counterfactual is None else self.view.counterfactual):
+            return None
+        later = segments > before
+        y = self._shown(self._predictor(group, x[later], before[later]))
+        return self._path(x[later], segments[later], y, broken=baseline is None)
+
+    def _trends(self, group: int, low: float, high: float) -> dict[str, str]:
+        """On a log axis of the response, each segment's range and percent change."""
+        line = self.line
+        if not self.log_scale or self.reference is not None or line.n_segments > _MOST_TRENDS:
+            return {}
+        slopes = line.fit.estimate.values(self.tables.quantities.slope_rows[group])
+        edges = line.edges.clip(low, high)
+        ends = line.axis.text(edges, digits=_LEGEND_DIGITS)
+        return {
+            f"{ends[segment]} to {ends[segment + 1]}": _percent_text(percent)
+            for segment, percent in enumerate(self.log_scale.percent(slopes))
+            if edges[segment] < edges[segment + 1]
+        }
 
     def curve(self, group: int, low: float, high: float) -> Curve:
         """One group's line, over the range of its own data."""
         line = self.line
-        dense = _spread(line, low, high, _SMOOTH)
-        x, segments = dense if self.is_linked else _spread(line, low, high, 0)
+        x, segments = _spread(line, low, high, _SMOOTH if self.is_curved else 0)
+        y = self._shown(self._predictor(group, x, segments))
         knots = line.basis.knots[(line.basis.knots >= low) & (line.basis.knots <= high)]
-        extended = None
-        if self.counterfactual:
-            later = segments > 0
-            before = self.mean(group, x[later], segments[later] - 1)
-            extended = self._path(x[later], segments[later], before, broken=True)
         return Curve(
             label=self.tables.groups.names[group],
-            line=self._path(x, segments, self.mean(group, x, segments), line.basis.jump),
-            band=self._band(group, *dense),
+            line=self._path(x, segments, y, line.basis.jump),
+            band=self._band(group, *self._band_places(low, high)),
             points=self._points(group),
-            knots=Points(
-                line.axis.labels(knots), self.mean(group, knots, line.basis.segment_of(knots))
-            ),
-            counterfactual=extended,
+            knots=Points(line.axis.labels(knots), self._shown(self._predictor(group, knots))),
+            counterfactual=self._counterfactual(group, x, segments),
+            trends=self._trends(group, low, high),
         )
+
+    def _band_places(self, low: float, high: float) -> tuple[Array, Array]:
+        """A band closes at its reference, so that is one of its places."""
+        x, segments = _spread(self.line, low, high, _SMOOTH)
+        if self.reference is None or not low < self.reference < high or self.reference in x:
+            return x, segments
+        at = x.searchsorted(self.reference)
+        return np.insert(x, at, self.reference), np.insert(segments, at, segments[at])
+
+    def _y_label(self) -> str:
+        line = self.line
+        ratio_of = self.log_scale.ratio_of if self.log_scale else None
+        response = line.fit.response_name
+        if self.log_scale and line.fit.adapter.scale_name == "identity":
+            response = read_code(read_code(read_code(response).label).argument).label
+        if self.reference is not None:
+            compared = _RATIO_NAMES.get(ratio_of or "", f"ratio of {response}")
+            place = line.axis.text(np.array([self.reference]), digits=_LEGEND_DIGITS)[0]
+            return f"{compared if self.log_scale else outcome(line)}, against {line.name} = {place}"
+        if self.observed is None:
+            return f"exp({outcome(line)})" if self.log_scale else outcome(line)
+        if ratio_of:
+            response = f"{ratio_of} of {response}"
+        elif self.log_scale and np.any(line.fit.adapter.offset):
+            response = f"rate of {response}"
+        return f"{response}, adjusted" if self.observed.is_adjusted(self.view.exp) else response
 
     def panel(self) -> Panel:
         line = self.line
@@ -158,41 +234,19 @@ class FitPlot:
             for group, cell in cells
             if np.isfinite(lows[cell])
         ]
-
         knots = self.tables.knots()
         ends = np.column_stack([knots.lower, knots.upper]).clip(line.edges[0], line.edges[-1])
-        y_label = line.fit.response_name if self.has_points else outcome(line)
-        is_sampled = self.has_points and len(self.shown) < len(line.x)
+        has_reference = self.reference is not None
         return Panel(
             curves=curves,
             knot_intervals=[line.axis.labels(pair) for pair in ends if np.isfinite(pair).all()],
-            x_label=_x_label(line),
-            y_label=f"{y_label}, adjusted" if self.is_adjusted else y_label,
+            x_label=x_label(line),
+            y_label=self._y_label(),
             level=1 - self.tables.alpha,
-            note=f"{len(self.shown):,} of {len(line.x):,} rows shown" if is_sampled else "",
+            note=self.observed.note if self.observed else "",
             duration_unit=line.axis.duration_unit,
+            is_log=self.view.exp,
+            no_effect=float(self.view.exp) if has_reference else None,
+            rug=line.axis.labels(thin(np.sort(line.x), _RUG)) if has_reference else None,
+            trend_unit=line.axis.per or (line.name if line.name.lower() in SECONDS_PER else "unit"),
         )
-
-
-def profile_panels(uncertainty: Uncertainty, line: Line, alpha: float) -> list[ProfilePanel]:
-    """One for each of the line's found knots."""
-    term = uncertainty.term_of(line)
-    profile = uncertainty.profile
-    if term is None or profile is None or not uncertainty.found(line).any():
-        return []
-    intervals = profile.knots(term, alpha)
-    labels = line.axis.labels
-    panels = []
-    for j, knot in enumerate(line.basis.knots[uncertainty.found(line)]):
-        places, ratios, cutoff = profile.profiles.profile(term, j, alpha)
-        panel = ProfilePanel(
-            profile=Points(labels(places), ratios),
-            estimate=Points(labels(np.array([knot])), np.interp([knot], places, ratios)),
-            cutoff=cutoff,
-            interval=labels(np.array([intervals.lower[j], intervals.upper[j]])),
-            x_label=f"knot in {line.name if line.axis.is_date else _x_label(line)}",
-            level=1 - alpha,
-            duration_unit=line.axis.duration_unit,
-        )
-        panels.append(panel)
-    return panels

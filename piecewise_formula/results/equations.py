@@ -7,7 +7,14 @@ from .tables import Tables
 
 
 class Equations(list[str]):
-    """A list that prints one equation per line."""
+    """A list that prints one equation per line.
+
+    Examples
+    --------
+    >>> Equations(["y = 2 * x  for 0 <= x < 1", "y = 2  for 1 <= x <= 3"])
+    y = 2 * x  for 0 <= x < 1
+    y = 2  for 1 <= x <= 3
+    """
 
     def __repr__(self) -> str:
         return "\n".join(self)

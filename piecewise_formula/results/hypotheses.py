@@ -9,21 +9,16 @@ from ..arrays import Array
 from ..inference.estimate import TestResult
 from ..inference.linearity import sup_test
 from ..models.refit import NotRepeatable, Refitter
-from .groups import Groups
 from .lines import Line
-from .quantities import Quantities
+from .quantities import in_any_group
 from .uncertainty import Uncertainty
-
-
-def _in_any_group(line: Line) -> Quantities:
-    return Quantities(line, Groups.of(line, spanning=True))
 
 
 def linearity(uncertainty: Uncertainty, lines: list[Line]) -> TestResult:
     """A Wald test at known knots, or else a test of the best place that a search could find."""
     tested = [term for line in lines if (term := uncertainty.term_of(line)) is not None]
     if uncertainty.search is None or not tested:
-        changes = np.vstack([_in_any_group(line).changes().rows for line in lines])
+        changes = np.vstack([in_any_group(line).changes().rows for line in lines])
         changes = np.pad(changes, [(0, 0), (0, uncertainty.n_found)])
         return uncertainty.method().estimate.test(changes, "the slope does not change at any knot")
 
@@ -49,7 +44,7 @@ def continuity(uncertainty: Uncertainty, lines: list[Line]) -> TestResult:
             "beforehand."
         )
     null = "the line does not jump at any knot"
-    jumps = np.vstack([_in_any_group(line).jumps().rows for line in lines])
+    jumps = np.vstack([in_any_group(line).jumps().rows for line in lines])
     steps = np.vstack([_missing_steps(line) for line in lines])
     if not len(steps):
         return uncertainty.method().estimate.test(jumps, null)

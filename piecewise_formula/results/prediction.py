@@ -10,14 +10,14 @@ import pandas as pd
 
 from ..arrays import Array
 from ..formulas import pickling
-from ..formulas.data import as_frame, take_rows
+from ..formulas.data import take_rows
 from ..formulas.design import Factor
 from ..inference.contrasts import Contrasts
 from ..inference.method import IntervalMethod, Wald
 from ..messages import check_alpha
 from ..models.adapter import Arguments
-from ..models.fitted import FittedModel
 from ..models.prediction import Predictor
+from .new_data import as_new_data
 from .quantities import at_values
 from .uncertainty import Uncertainty
 
@@ -28,14 +28,6 @@ if TYPE_CHECKING:
 _BATCH = 2_000_000
 
 
-def as_new_data(new: object, fit: FittedModel) -> pd.DataFrame:
-    """New data as a frame. A Series is a column if the formula names it, and otherwise a row."""
-    if isinstance(new, pd.Series):
-        named = any(new.name in fit.variables_of(factor) for factor in fit.design.factors)
-        return new.to_frame() if named else new.to_frame().T.infer_objects()
-    return as_frame(new, "new")
-
-
 @dataclass(frozen=True, eq=False)
 class _Rows:
     """Rows to predict at, by each factor's values."""
@@ -44,7 +36,8 @@ class _Rows:
     values: dict[Factor, Array]
 
     def __getstate__(self) -> pickling.Stamped:
-        return pickling.dumps(vars(self), self.uncertainty.fit.frame.columns)
+        fit = self.uncertainty.fit
+        return pickling.dumps(vars(self), fit.formula, fit.frame.columns)
 
     def __setstate__(self, state: pickling.Stamped) -> None:
         vars(self).update(pickling.loads(state))
@@ -114,7 +107,7 @@ def get_prediction(uncertainty: Uncertainty, new: object, options: Arguments) ->
         options = predictor.of_fitted_rows() | options
     if is_fits_own and predictor.has_own:
         if new is not None and options.get("transform", True):
-            new = as_new_data(new, fit)
+            new = as_new_data(new, uncertainty.lines)
         return fit.results.get_prediction(new, **options)
 
     if not options.pop("transform", True):
@@ -126,7 +119,7 @@ def get_prediction(uncertainty: Uncertainty, new: object, options: Arguments) ->
         values = {factor: fit.values(factor) for factor in fit.design.factors}
         labels = fit.adapter.model.data.row_labels
     else:
-        frame = as_new_data(new, fit)
+        frame = as_new_data(new, uncertainty.lines)
         values, complete = fit.design.evaluate(frame)
         if not complete.any():
             raise ValueError("The new data have no complete row; fill in what is missing.")

@@ -4,9 +4,9 @@ Each method gives one contrast per group and item, with the items varying fastes
 depends on where the found knots are also says how, so that its interval can allow for them.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -36,22 +36,31 @@ def moving_columns(
     return Moving(index, factor.term.basis.knots, columns, multipliers, design.positions(factor))
 
 
-def at_values(design: Design, values: dict[Factor, Array], searched: Sequence[Factor]) -> Contrasts:
-    """The linear predictor in rows where every factor has these values."""
+def at_values(
+    design: Design,
+    values: dict[Factor, Array],
+    searched: Sequence[Factor],
+    extended: Mapping[Factor, int] | None = None,
+) -> Contrasts:
+    """The linear predictor in rows where every factor has these values.
+
+    Some terms may have the line of one of their segments `extended` over all of x.
+    """
     n_rows = len(next(iter(values.values())))
-    columns = {factor: factor.columns(value) for factor, value in values.items()}
+    at = {f: _at(f, values[f], (extended or {}).get(f)) for f in values if f.term}
+    columns = values | {f: at[f](f.term.basis.knots).T for f in values if f.term}
     moving = [
-        moving_columns(design, f, index, _at(f, values[f]), design.multipliers(f, columns, n_rows))
+        moving_columns(design, f, index, at[f], design.multipliers(f, columns, n_rows))
         for index, f in enumerate(searched)
         if f.width  # a line that is flat throughout has no columns
     ]
     return Contrasts(design.rows(columns, n_rows), moving)
 
 
-def _at(factor: Factor, x: Array) -> Callable[[Array], Array]:
+def _at(factor: Factor, x: Array, extended: int | None = None) -> Callable[[Array], Array]:
     assert factor.term is not None
     basis = factor.term.basis
-    return lambda sets: basis.columns(x, sets)
+    return partial(basis.columns, x) if extended is None else partial(basis.extended, x, extended)
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,9 +136,14 @@ class Quantities:
                 part = _at(factor, np.repeat(self.groups.values[factor], n_items))
             else:
                 continue
-            multipliers = design.multipliers(factor, self._still, n_groups).repeat(n_items, axis=1)
+            multipliers = self._multipliers(factor, n_items)
             moving.append(moving_columns(design, factor, index, part, multipliers))
         return Contrasts(rows.reshape(-1, n_params), moving)
+
+    def _multipliers(self, factor: Factor, n_items: int) -> Array:
+        """What multiplies a factor's columns in each contrast."""
+        by_group = self.line.fit.design.multipliers(factor, self._still, len(self.groups))
+        return by_group.repeat(n_items, axis=1)
 
     def _own_intercepts(self, basis: Basis, sets: Array, segments: Array) -> Array:
         """The searched term's intercepts in some of the line's segments, as its columns."""
@@ -157,18 +171,62 @@ class Quantities:
             self.intercept_rows, lambda basis, sets: self._own_intercepts(basis, sets, every), True
         )
 
-    def heights(self, x: Array, shift: Array | float = 0.0) -> Contrasts:
-        """The linear predictor at each x, with `shift` added to each row."""
+    def _height_rows(self, x: Array) -> Array:
         segments = self.line.basis.segment_of(x)
         rise = self.slope_rows[:, segments] * self.line.along(x)[:, None]
-        rows = self.intercept_rows[:, segments] + rise
+        return self.intercept_rows[:, segments] + rise
+
+    def heights(self, x: Array, shift: Array | float = 0.0) -> Contrasts:
+        """The linear predictor at each x, with `shift` added to each row."""
+        rows = self._height_rows(x)
         contrasts = self._contrasts(rows, lambda basis, sets: basis.columns(x, sets), whole=True)
         return replace(contrasts, rows=contrasts.rows + shift)
 
-    def effects(self, x: Array) -> Contrasts:
-        """The line at each x, less the line of the segment before, extended."""
+    def knot_heights(self, found: Array) -> Contrasts:
+        """The linear predictor at each knot. It goes along with a knot that is `found`."""
+        line = self.line
+        contrasts = self._contrasts(self._height_rows(line.basis.knots), whole=True)
+        if not found.any():
+            return contrasts
+        index, searched = next((i, f) for i, f in enumerate(self.searched) if f in line.terms)
+        estimated = line.terms[searched].basis.knots
+        given = np.setdiff1d(estimated, line.basis.knots[found])
+
+        def columns(factor: Factor, sets: Array) -> Array:
+            x = np.tile(line.basis.knots, (len(sets), 1))
+            x[:, found] = sets[(sets[..., None] != given).all(axis=-1)].reshape(len(sets), -1)
+            x = np.tile(x[:, None], len(self.groups))
+            if factor in line.linear:
+                return line.linear[factor].rate * x
+            basis = line.terms[factor].basis
+            return basis.columns(
+                x, sets if factor is searched else np.tile(basis.knots, (len(sets), 1))
+            )
+
+        moving = [
+            Moving(
+                index,
+                estimated,
+                partial(columns, factor),
+                self._multipliers(factor, len(found)),
+                line.fit.design.positions(factor),
+            )
+            for factor in [*line.terms, *line.linear]
+            if factor.width
+        ]
+        return replace(contrasts, moving=[*contrasts.moving, *moving])
+
+    def against(self, x: Array, reference: float) -> Contrasts:
+        """The line at each x, less the line at the reference."""
+        at = np.array([reference])
+        rows = self._height_rows(x) - self._height_rows(at)
+        return self._contrasts(
+            rows, lambda basis, sets: basis.columns(x, sets) - basis.columns(at, sets)
+        )
+
+    def effects(self, x: Array, before: Array) -> Contrasts:
+        """The line at each x, less the line of its segment in `before`, extended."""
         now = self.line.basis.segment_of(x)
-        before = np.maximum(now - 1, 0)
         level = self.intercept_rows[:, now] - self.intercept_rows[:, before]
         rise = (self.slope_rows[:, now] - self.slope_rows[:, before]) * self.line.along(x)[:, None]
         rows = np.where(np.abs(level + rise) > _MEET * np.abs(rise), level + rise, 0)
@@ -189,6 +247,11 @@ class Quantities:
             return (shares(sets) @ slopes)[..., None]
 
         return self._contrasts((shares(self.line.basis.knots) @ self.slope_rows)[:, None], columns)
+
+
+def in_any_group(line: Line) -> Quantities:
+    """The line in enough groups that what is zero in all of them is zero in any."""
+    return Quantities(line, Groups.of(line, spanning=True))
 
 
 def _for_each_group(columns: _Columns, basis: Basis, n_groups: int) -> Callable[[Array], Array]:

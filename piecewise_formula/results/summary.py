@@ -5,10 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from ..inference.contrasts import Contrasts
+from ..formulas.design import Block
 from ..inference.method import ContrastResult
 from ..models.fitted import FittedModel
 from ..report.summary import Summary, Table, number
+from .coefficients import Coefficients
 from .equations import origin_of, outcome, ranges
 from .lines import Line
 from .tables import Tables
@@ -82,37 +83,57 @@ def _line_tables(tables: Tables) -> list[Table]:
 
     if tables.uncertainty.found(line).any():
         out.append(_found_knots(tables))
-    knots = tables.knot_table()
     names = [f"at {line.name} = {knot}" for knot in line.axis.text(line.edges)[1:-1]]
-    if knots.slope_change.ne(0).any():
-        changes = _cells(_result(knots, "slope_change"), "change", tables.alpha)
-        out.append(_table("Changes of slope", names, groups, changes))
+    changes = tables.changes()
+    if changes.value.any():
+        cells = _cells(changes, "change", tables.alpha)
+        out.append(_table("Changes of slope", names, groups, cells))
     if line.basis.jump:
-        out.append(
-            _table("Jumps", names, groups, _cells(_result(knots, "jump"), "jump", tables.alpha))
-        )
+        out.append(_table("Jumps", names, groups, _cells(tables.jumps(), "jump", tables.alpha)))
     return out
 
 
-def _other_coefficients(uncertainty: Uncertainty, alpha: float) -> list[Table]:
-    design = uncertainty.fit.design
+def _coefficient_tables(uncertainty: Uncertainty, alpha: float) -> list[Table]:
+    """Every coefficient that the lines' own tables do not show."""
+    fit = uncertainty.fit
+    coefficients = Coefficients(uncertainty)
     moving = {factor for line in uncertainty.lines for factor in line.moving}
-    blocks = [block for block in design.blocks if block.factors and not moving & set(block.factors)]
-    if not blocks:
-        return []
+    others = []
+    moderated = []
+    for block in fit.design.blocks:
+        if block.factors and not moving & set(block.factors):
+            others.append(block)
+        elif sum(factor.levels is None for factor in block.factors) > 1:
+            moderated.append(block)  # the lines are shown where the number is 0
+    tables = [
+        _block_table(title, blocks, coefficients, alpha)
+        for title, blocks in [("Interactions", moderated), ("Other coefficients", others)]
+        if blocks
+    ]
+    if len(coefficients.extras) and not fit.adapter.variance_components(fit.results):
+        names = [coefficients.names[index] for index in coefficients.extras]
+        cells = _cells(coefficients.of_extras(alpha), "coef", alpha)
+        tables.append(_table("Other parameters", names, [""], cells))
+    return tables
+
+
+def _block_table(
+    title: str, blocks: list[Block], coefficients: Coefficients, alpha: float
+) -> Table:
     folded = [
         block for block in blocks if block.codings and len(block.columns) > _MOST_LEVELS_SHOWN
     ]
     columns = [column for block in blocks if block not in folded for column in block.columns]
     cells: _Cells = {"coef": []}
     if columns:
-        contrasts = Contrasts(np.eye(len(design.names))[columns])
-        cells = _cells(uncertainty.method().contrasts(contrasts, alpha), "coef", alpha)
-    table = _table("Other coefficients", [design.names[column] for column in columns], [""], cells)
+        rows = np.eye(len(coefficients.own))[columns]
+        cells = _cells(coefficients.of_formula(rows, alpha), "coef", alpha)
+    names = [coefficients.names[index] for index in coefficients.own[columns]]
+    table = _table(title, names, [""], cells)
     for block in folded:
         name = ":".join(factor.code.text for factor in block.factors)
         table.rows.append([f"{name}: {len(block.columns)} not shown", *[""] * len(cells)])
-    return [table]
+    return table
 
 
 def _random_effects(fit: FittedModel) -> list[Table]:
@@ -197,8 +218,11 @@ def summarize(
         strengths = strength.values() if isinstance(strength, Mapping) else [strength]
         facts["Strength"] = ", ".join(map(number, strengths))
     tables = [table for line in lines for table in _line_tables(Tables(uncertainty, line, alpha))]
-    others = _other_coefficients(uncertainty, alpha)
-    notes = _notes(uncertainty, lines, bool(others) or len(uncertainty.lines) > 1)
+    others = _coefficient_tables(uncertainty, alpha)
+    has_covariates = any(
+        factor not in lines[0].moving | set(lines[0].groupings) for factor in fit.design.factors
+    )
+    notes = _notes(uncertainty, lines, has_covariates)
     return Summary(
         "Piecewise-linear regression", facts, tables + others + _random_effects(fit), notes
     )

@@ -7,12 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, null_space
 from ..formulas.design import Factor
-from ..inference.estimate import Estimate
+from ..inference.contrasts import Contrasts
+from ..inference.estimate import Estimate, estimable
 from ..inference.found import FoundKnots
 from ..inference.linearised import Linearised
-from ..inference.method import IntervalMethod, Wald
+from ..inference.method import ContrastResult, IntervalMethod, Wald
 from ..inference.profile import Profile
 from ..inference.selection import Counts, Selection
 from ..messages import check_choice
@@ -21,6 +22,7 @@ from ..models.refit import Refitter
 from ..search.driver import DEFAULT_SOLVER
 from ..search.solver import Solution
 from .lines import Line
+from .quantities import in_any_group
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,18 +99,18 @@ class Uncertainty:
         own = self.fit.estimate
         assert own.null_space is not None
         params = np.pad(own.params, (0, found.n_found))
-        null_space = np.pad(own.null_space, [(0, 0), (0, found.n_found)])
+        undetermined = np.pad(own.null_space, [(0, 0), (0, found.n_found)])
         if self.fit.adapter.sums_squares and not self.fit.adapter.dependence.robust:
             dispersion = self.linearised.pooled[0] if self.df > 0 else np.nan
             df = self.df if np.isfinite(own.df) else np.inf
             return Wald(
-                Estimate(params, dispersion * self.linearised.unit_cov(), df, null_space), found
+                Estimate(params, dispersion * self.linearised.unit_cov(), df, undetermined), found
             )
         if found.has_step.any():
             own = Refitter(self.fit).extended(found.steps[found.has_step], in_place=True)
         kept = np.append(np.ones(len(found.params), bool), found.has_step)
         return Wald(
-            replace(own.transformed(np.eye(len(params))[:, kept]), null_space=null_space), found
+            replace(own.transformed(np.eye(len(params))[:, kept]), null_space=undetermined), found
         )
 
     @cached_property
@@ -145,6 +147,37 @@ class Uncertainty:
                 "leave method out."
             )
         return self.bootstrap or self.profile or self._dispersed
+
+    def read(self, contrasts: Contrasts, alpha: float, asked: str | None = None) -> ContrastResult:
+        """The contrasts' results, without the p-values that the search has spoilt."""
+        result = self.method(asked).contrasts(contrasts, alpha)
+        result.pvalue[self.is_spoilt(contrasts)] = np.nan
+        return result
+
+    def is_spoilt(self, contrasts: Contrasts) -> Array:
+        """Which contrasts would be zero if nothing happened at the found knots.
+
+        The search has made those look their best, so their p-values are too small.
+        """
+        if not self.n_found:
+            return np.zeros(len(contrasts.rows), bool)
+        involved, unbent = self._without_found_knots
+        spoilt = estimable(contrasts.rows[:, involved], unbent)
+        return spoilt & ~contrasts.rows[:, ~involved].any(axis=1) & (contrasts.constants == 0)
+
+    @cached_property
+    def _without_found_knots(self) -> tuple[Array, Array]:
+        """The parameters behind changes at found knots, and their directions that make none."""
+        changes = []
+        for line in self.lines:
+            quantities = in_any_group(line)
+            found = np.tile(self.found(line), len(quantities.groups))
+            changes.append(quantities.changes().rows[found])
+            if line.basis.jump:
+                changes.append(quantities.jumps().rows[found])
+        rows = np.vstack(changes)
+        involved = np.asarray(rows.any(axis=0))
+        return involved, null_space(rows[:, involved].T)
 
     def selection(self, term: int) -> Selection:
         """The evidence for each count of a searched term, up to the highest that was tried."""

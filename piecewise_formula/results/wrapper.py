@@ -16,12 +16,16 @@ from ..report.plots import draw_fits, draw_profiles
 from ..report.summary import Summary
 from ..terms.columns import Values
 from . import hypotheses, prediction, resamples
-from .curves import FitPlot, profile_panels
+from .curves import FitPlot, View
 from .doubts import warn_of_repeated_x
+from .effects import Effects
 from .equations import Equations, equations
 from .groups import Given
 from .lines import Line
+from .new_data import as_new_data
+from .profile_panels import profile_panels
 from .reading import find_lines
+from .regression import RegressionMembers
 from .summary import summarize
 from .tables import Tables
 from .uncertainty import Search, Uncertainty
@@ -37,12 +41,15 @@ if TYPE_CHECKING:
 MAX_RESAMPLES = 100_000
 
 
-class PiecewiseResults:
+class PiecewiseResults(RegressionMembers):
     """The segments of a fitted statsmodels formula model that has a `hinge` or `segment` term.
 
     It changes nothing in the fit. Errors, intervals and p-values follow the fit's own covariance
     and its choice of t or z; for GLMs they are on the link scale. With several piecewise terms,
     ``res["x"]`` is the view of one, and the tables stack them under a ``term`` column.
+
+    Like a statsmodels result, it has `params`, `bse`, `conf_int` and `t_test`, and the inner fit's
+    ``nobs``, ``resid``, ``fittedvalues``, ``rsquared``, ``llf`` and their kin.
 
     Parameters
     ----------
@@ -83,10 +90,6 @@ class PiecewiseResults:
         other._uncertainty = uncertainty
         return other
 
-    @property
-    def _fit(self) -> FittedModel:
-        return self._uncertainty.fit
-
     def __getitem__(self, name: str) -> "PiecewiseResults":
         named = [line for line in self._lines if line.name == name]
         using = [line for line in self._lines if name in next(iter(line.terms)).subject.variables]
@@ -96,7 +99,8 @@ class PiecewiseResults:
         return self._with(named or using, self._uncertainty)
 
     def __getstate__(self) -> pickling.Stamped:
-        return pickling.dumps(vars(self), self._fit.frame.columns)
+        state = {"_lines": self._lines, "_uncertainty": self._uncertainty}
+        return pickling.dumps(state, self._fit.formula, self._fit.frame.columns)
 
     def __setstate__(self, state: pickling.Stamped) -> None:
         vars(self).update(pickling.loads(state))
@@ -144,40 +148,6 @@ class PiecewiseResults:
         """
         terms = {f: term for line in self._uncertainty.lines for f, term in line.terms.items()}
         return written_formula(self._fit.formula, terms)
-
-    @property
-    def df_resid(self) -> float:
-        """The fit's residual degrees of freedom, less one per estimated knot.
-
-        Examples
-        --------
-        >>> res.df_resid, find_knots("y ~ hinge(x, find=1)", df).df_resid
-        (97.0, 96.0)
-        """
-        return self._fit.statistic("df_resid") - self._uncertainty.n_found
-
-    @property
-    def aic(self) -> float:
-        """The fit's AIC, with one more parameter per estimated knot; NaN if the model has none.
-
-        Examples
-        --------
-        >>> res.aic == float(res.results.aic)
-        True
-        """
-        return self._fit.statistic("aic") + 2 * self._uncertainty.n_found
-
-    @property
-    def bic(self) -> float:
-        """The fit's BIC, with one more parameter per estimated knot; NaN if the model has none.
-
-        Examples
-        --------
-        >>> res.bic > res.aic
-        True
-        """
-        per_knot = float(np.log(self._fit.adapter.n_obs))
-        return self._fit.statistic("bic") + per_knot * self._uncertainty.n_found
 
     @property
     def strength(self) -> float | dict[str, float] | None:
@@ -284,7 +254,8 @@ class PiecewiseResults:
         DataFrame
             ``knot``; ``slope_change`` and any ``jump``, each with ``_se, _pvalue, _lower, _upper``.
             Estimated knots have ``knot_se, knot_lower, knot_upper`` and no p-values. An estimated
-            jump has no ``knot_se``, and so no Wald interval.
+            jump has no ``knot_se``, and so no Wald interval. ``height``, with ``_se, _lower,
+            _upper``, is the line's value at the knot: a plateau or a peak.
 
         Examples
         --------
@@ -293,7 +264,7 @@ class PiecewiseResults:
         """
         return self._stack(Tables.knot_table, alpha, given, method)
 
-    def equations(self, given: Given = None) -> list[str]:
+    def equations(self, given: Given = None) -> Equations:
         """Each segment's line as text, with its range. `given` is as in `segments`.
 
         Examples
@@ -306,32 +277,56 @@ class PiecewiseResults:
         return Equations(text for one in tables for text in equations(one))
 
     def effect(
-        self, x: ArrayLike, alpha: float = 0.05, exp: bool = False, given: Given = None
+        self,
+        x: ArrayLike,
+        alpha: float = 0.05,
+        exp: bool = False,
+        given: Given = None,
+        *,
+        reference: object = None,
+        baseline: int | None = None,
+        cumulative: bool = False,
     ) -> pd.DataFrame:
-        """The fit less the previous segment's line extended, as in an interrupted time series.
+        """The fit at x, against a reference value or against what an earlier trend would give.
+
+        For dose and response, give a `reference`. Without one, it is the fit less the previous
+        segment's line extended, as in an interrupted time series.
 
         Parameters
         ----------
         x : scalar or sequence
-            Where to measure it. In the first segment it is 0.
+            Where to measure it.
         exp : bool
             Give ratios, for a model on a log scale. A ``ratio_of`` column says if they are of odds
             or hazards.
+        reference : scalar, optional
+            The value of x to compare with. With `exp`, that gives odds, rate or hazard ratios.
+        baseline : int, optional
+            The segment whose line is extended, in place of the previous one. For an intervention
+            that is phased in over several segments, it is 0.
+        cumulative : bool
+            Sum the fitted less the counterfactual response over the fitted rows, from the
+            baseline's end up to x: the cases averted, if negative. Binomial rows count their
+            trials, and a response written as a log counts in its own units. With `exp`, it is the
+            ratio of the two sums, over the rows that follow the knot as estimated.
         alpha, given
             As in `segments`.
 
         Returns
         -------
         DataFrame
-            ``effect`` with ``_se, _pvalue, _lower, _upper``.
+            ``effect`` with ``_se, _pvalue, _lower, _upper``, and its ``reference`` or ``baseline``.
 
         Examples
         --------
         >>> res.effect([30, 38]).effect.round().tolist()
         [0.0, -10.0]
+        >>> res.effect([10, 30], reference=20).effect.round().tolist()
+        [-10.0, 10.0]
         """
         line = self._only_line("effect(...)")
-        return Tables(self._uncertainty, line, alpha, given).effect(x, exp)
+        tables = Tables(self._uncertainty, line, alpha, given)
+        return Effects(tables, exp, reference, baseline, cumulative).table(x)
 
     def percent_change(
         self, alpha: float = 0.05, base: float | None = None, given: Given = None
@@ -376,7 +371,7 @@ class PiecewiseResults:
         Returns
         -------
         Series, or DataFrame with a row per group
-            ``percent_change, percent_change_lower, percent_change_upper``.
+            ``percent_change``, with ``_lower, _upper, _pvalue``.
 
         Examples
         --------
@@ -395,13 +390,16 @@ class PiecewiseResults:
     def predict(self, new: object = None, **kwargs: object) -> Any:
         """Predictions for new data, as in statsmodels. The end segments extend beyond the data.
 
+        Where x is the only variable, `new` may be its values alone. A named index counts as a
+        column.
+
         Examples
         --------
-        >>> res.predict(pd.DataFrame({"x": [30, 110]})).round().tolist()
+        >>> res.predict([30, 110]).round().tolist()
         [40.0, 24.0]
         """
         if new is not None and kwargs.get("transform", True):
-            new = prediction.as_new_data(new, self._fit)
+            new = as_new_data(new, self._uncertainty.lines)
         return self._fit.results.predict(exog=new, **kwargs)
 
     def get_prediction(self, new: object = None, **kwargs: object) -> "PredictionResultsBase":
@@ -496,11 +494,14 @@ class PiecewiseResults:
         alpha: float = 0.05,
         given: Given = None,
         counterfactual: bool | None = None,
+        baseline: int | None = None,
+        reference: object = None,
+        exp: bool = False,
     ) -> "Figure":
         """Draw the data and the line, with its band and its knots, on the scale of the response.
 
         With covariates or an offset, the line is at their means, and the points are partial
-        residuals.
+        residuals. Many binary points are drawn as shares, in bins of x.
 
         Parameters
         ----------
@@ -508,6 +509,14 @@ class PiecewiseResults:
             One per piecewise term.
         counterfactual : bool, optional
             Extend each segment's line over the next one. The default is to do so for jumps.
+        baseline : int, optional
+            Extend this segment's line over all the later ones instead.
+        reference : scalar, optional
+            Draw the line against its value at this x, as `effect` gives it. A Cox model always
+            has a reference, by default the median.
+        exp : bool
+            Use a log axis: for ratios against the reference, or else for a response on a log
+            scale in its own units, with each segment's percent change.
         alpha, given
             As in `segments`.
 
@@ -521,7 +530,10 @@ class PiecewiseResults:
         'x'
         """
         tables = [Tables(self._uncertainty, line, alpha, given) for line in self._lines]
-        return draw_fits([FitPlot(one, counterfactual).panel() for one in tables], ax)
+        if reference is not None:
+            self._only_line("plot(reference=...)")
+        view = View(counterfactual, baseline, reference, exp)
+        return draw_fits([FitPlot(one, view).panel() for one in tables], ax)
 
     def plot_profile(self, ax: "Axes | None" = None, *, alpha: float = 0.05) -> "Figure":
         """After a search, draw how the fit worsens as each knot moves, with its cut-off.

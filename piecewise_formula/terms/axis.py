@@ -28,7 +28,8 @@ _TICKS_PER_SECOND = {"ns": 1e9, "us": 1e6}
 _MOST_DAYS_IN_NANOSECONDS = 100
 _DAY_OR_MONTH_FIRST = re.compile(r"\s*\d{1,2}[/.-]\d{1,2}[/.-]")
 # Places are written with at least 6 digits, and 3 more than it takes to tell them apart.
-_DIGITS = (6, 15)
+_USUAL_DIGITS = 6
+_MOST_DIGITS = 15
 _SPARE_DIGITS = 3
 # Times are rounded to days, or to seconds, if the closest two are this many of those apart.
 _FAR_APART = 20
@@ -129,13 +130,13 @@ class Axis:
         time = str(self._times(np.array([number]))[0])
         return repr(time.removesuffix(" 00:00:00") if self.is_date else time)
 
-    def text(self, numbers: Array) -> list[str]:
-        """The places for reading, with just enough digits to tell them apart."""
+    def text(self, numbers: Array, digits: int = _USUAL_DIGITS) -> list[str]:
+        """The places for reading, with these digits, or as many as tell them apart."""
         places = np.unique(numbers[np.isfinite(numbers)])
         closest = np.diff(places).min(initial=np.inf)
         if not self.is_time:
             needed = np.log10(np.abs(places).max(initial=0) / closest + 1) + _SPARE_DIGITS
-            digits = int(np.clip(needed, *_DIGITS))
+            digits = int(np.clip(needed, digits, _MOST_DIGITS))
             return [f"{number:.{digits}g}" for number in numbers]
         seconds = closest / _TICKS_PER_SECOND[self.tick]
         times = self._times(numbers)

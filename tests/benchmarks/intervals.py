@@ -148,9 +148,9 @@ DESIGNS |= {
 }
 
 
-def measure(name, runs, seed):
+def measure(name, runs, seed, kinds):
     warnings.simplefilter("ignore")
-    coverage = DESIGNS[name].coverage(runs, seed)
+    coverage = DESIGNS[name].coverage(runs, seed, getattr(Design, kinds))
     return {"design": name} | {
         kind: f"{hit:.1%} ({width:.2g})" for kind, (hit, width) in coverage.items()
     }
@@ -159,11 +159,15 @@ def measure(name, runs, seed):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", default=[""], help="run the designs that have any")
+    parser.add_argument("--kinds", choices=["intervals", "reported"], default="intervals")
     parser.add_argument("--runs", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=2)
     arguments = parser.parse_args()
     names = [name for name in DESIGNS if any(word in name for word in arguments.words)]
     with ProcessPoolExecutor(arguments.jobs) as pool:
-        jobs = [pool.submit(measure, name, arguments.runs, arguments.seed) for name in names]
+        jobs = [
+            pool.submit(measure, name, arguments.runs, arguments.seed, arguments.kinds)
+            for name in names
+        ]
         show("Coverage of 95% intervals, and their median width", [job.result() for job in jobs])
