@@ -1,6 +1,6 @@
 """Knots and options to columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -19,6 +19,7 @@ class Basis:
 
     `kind` is "hinge" or "segment". `flat` lists the segments that have no slope column, negative
     ones counted from the end. Slopes are per `scale` of x, and x is counted from `origin`.
+    With `zero_at`, each column has its value at that x taken off.
     Methods that take `knots` accept a batch of sets, shaped (..., knots).
     """
 
@@ -29,6 +30,7 @@ class Basis:
     closed: Side = "left"
     origin: float = 0.0
     scale: float = 1.0
+    zero_at: float | None = None
 
     def sloped(self, n_knots: int) -> list[int]:
         """The segments that have a slope column."""
@@ -64,7 +66,20 @@ class Basis:
         if self.jump:
             on_knot = float(self.closed == "left")
             np.heaviside(x - knots[..., None], on_knot, out=out[..., len(sloped) :, :])
+        if self.zero_at is not None:
+            out -= self._at_zero(knots)
         return out
+
+    def _at_zero(self, knots: Array) -> Array:
+        """What `zero_at` takes off each column, shaped (..., columns, 1)."""
+        return replace(self, zero_at=None).columns(np.array([self.zero_at]), knots)
+
+    def passed(self, x: Array, knots: Array) -> Array:
+        """The step that a shift of each knot makes at x, shaped (..., knots, len(x))."""
+        beyond = x > knots[..., None]
+        if self.zero_at is None:
+            return beyond
+        return 1.0 * beyond - (self.zero_at > knots[..., None])
 
     def slopes(self, n_knots: int) -> Array:
         """The slope of each column in each segment, shaped (segments, columns)."""
@@ -90,6 +105,8 @@ class Basis:
         sloped = self.sloped(n_knots)
         out = np.tile(self.steps(n_knots), (*batch, 1, 1))
         out[..., : len(sloped)] = lines[..., sloped]
+        if self.zero_at is not None:
+            out -= self._at_zero(knots).swapaxes(-1, -2)
         return out
 
     def extended(self, x: Array, segment: int, knots: Array) -> Array:

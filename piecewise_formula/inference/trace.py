@@ -161,10 +161,14 @@ class Tracer:
         flat = np.setdiff1d(np.arange(len(knots) + 1), basis.sloped(len(knots)))
         start = knots[flat[flat < position]].max(initial=-np.inf)
         end = knots[flat[flat > position + 1] - 1].min(initial=np.inf)
-        x = term.x.clip(start, end)
-        if position + 1 in flat:
+
+        def at(x: Array | float) -> Array:
+            x = np.clip(x, start, end)
+            if position + 1 not in flat:
+                return np.maximum(x - places[:, None], 0)
             return np.minimum(x, places[:, None]) - (start if np.isfinite(start) else basis.origin)
-        return np.maximum(x - places[:, None], 0)
+
+        return at(term.x) if basis.zero_at is None else at(term.x) - at(basis.zero_at)
 
 
 def _joined(*passes: HeldFits) -> HeldFits:

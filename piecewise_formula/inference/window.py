@@ -65,6 +65,8 @@ class Window:
         basis = self._segments(whole.basis)
         if whole.basis.kind == "hinge":
             return replace(whole, basis=replace(basis, kind="hinge", flat=(0,)))
+        if basis.zero_at is not None:
+            basis = replace(basis, zero_at=float(np.clip(basis.zero_at, self.low, self.high)))
         return replace(whole, x=whole.x.clip(self.low, self.high), basis=basis)
 
     def alone(self, whole: SearchedTerm) -> SearchedTerm:
@@ -76,7 +78,7 @@ class Window:
         constraints = replace(constraints, values=values, candidates=candidates)
         return replace(
             whole,
-            basis=self._segments(whole.basis),
+            basis=replace(self._segments(whole.basis), zero_at=None),
             constraints=constraints,
             order=whole.order[rows],
         )

@@ -66,5 +66,7 @@ def _missing_steps(line: Line) -> Array:
         if not term.basis.jump:
             multipliers = line.multipliers(factor)
             ranks = line.basis.knots.searchsorted(term.basis.knots)
-            steps += [(segments > rank) * multipliers for rank in ranks]
+            zero_at = term.basis.zero_at
+            pinned = 0 if zero_at is None else line.basis.segment_of(np.array(zero_at))
+            steps += [(1.0 * (segments > rank) - (pinned > rank)) * multipliers for rank in ranks]
     return np.vstack(steps)

@@ -23,6 +23,16 @@ class Gaps(NamedTuple):
     split: Array
     rank: Array
 
+    def split_at(self, place: float) -> "Gaps":
+        """With two gaps in place of any that has this place inside it."""
+        inside = np.flatnonzero((self.low < place) & (place < self.high))
+        return Gaps(
+            np.insert(self.low, inside + 1, place),
+            np.insert(self.high, inside, place),
+            np.insert(self.split, inside, self.split[inside]),
+            np.insert(self.rank, inside, self.rank[inside]),
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class KnotConstraints:

@@ -101,7 +101,7 @@ class KnotLoss:
         """Whether a slope grows without bound as a knot moves on. The steps show that early."""
         term = self.term
         objective = self.problem.objective
-        steps = (term.x > term.splits(knots)[:, None])[:, None] * term.multipliers
+        steps = term.basis.passed(term.x, term.splits(knots))[:, None] * term.multipliers
         with_steps = design if term.basis.jump else np.vstack([design, *steps])
         return not (objective.fit(with_steps, self.start) and objective.fit(design))
 
@@ -150,8 +150,10 @@ class LeastSquaresLoss(KnotLoss):
         self.values = distinct(term.x)
         self.has_level = rows.spans(term.multipliers)
         origin = term.x[0] if self.has_level else term.basis.origin
-        basis = replace(term.basis, kind="segment", origin=origin)
-        if basis.flat == (0,) and rows.spans(term.multipliers * (term.x - origin)):
+        zero_at = None if self.has_level else term.basis.zero_at
+        basis = replace(term.basis, kind="segment", origin=origin, zero_at=zero_at)
+        start = origin if zero_at is None else zero_at
+        if basis.flat == (0,) and rows.spans(term.multipliers * (term.x - start)):
             basis = replace(basis, flat=())  # x + hinge(x, linear=False) is a whole line
         self.term = replace(term, basis=basis)
 
@@ -170,12 +172,14 @@ class LeastSquaresLoss(KnotLoss):
 
     @cached_property
     def gaps(self) -> Gaps:
-        return self.term.constraints.gaps(self.term.x)
+        gaps = self.term.constraints.gaps(self.term.x)
+        zero_at = self.term.basis.zero_at
+        return gaps if zero_at is None else gaps.split_at(zero_at)
 
     @cached_property
     def scan(self) -> Scan | None:  # type: ignore[override]
         """The exact scan, if this term has one."""
-        return scan_for(self.rows, self.gaps, self.term.basis.flat, self.has_level)
+        return scan_for(self.rows, self.gaps, self.term.basis, self.has_level)
 
     def _unit_columns(self, sets: Array, extra: Array | None) -> tuple[Array, Array]:
         """The columns, free of the fixed ones and scaled to length 1, and their lengths.

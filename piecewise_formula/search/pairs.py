@@ -78,7 +78,8 @@ def _inner_pairs(loss: LeastSquaresLoss, base: Array) -> tuple[Array, Array]:
     low, high = loss.gaps.low, loss.gaps.high
     middles = (low + high) / 2
     seeded = with_knot(base[None], middles)
-    steps = (np.arange(len(term.x)) >= loss.gaps.split[:, None, None]) * term.multipliers
+    last_on_left = term.x[loss.gaps.split - 1]
+    steps = term.basis.passed(term.x, np.maximum(middles, last_on_left))[:, None] * term.multipliers
     _, losses, places = loss.scanned(seeded, extra=steps)
     losses[~term.constraints.allows(seeded)] = np.inf
     inside = np.isfinite(losses) & (low < places) & (places < high)

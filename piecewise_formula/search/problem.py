@@ -116,7 +116,7 @@ class SearchedTerm:
     def derivatives(self, knots: Array, changes: Array) -> Array:
         """How the fit in each row responds as each knot moves right, shaped (..., K, rows)."""
         change_by_row = np.dot(-changes.reshape(-1, len(self.multipliers)), self.multipliers)
-        return change_by_row.reshape(*knots.shape, len(self.x)) * (self.x > knots[..., None])
+        return change_by_row.reshape(*knots.shape, len(self.x)) * self.basis.passed(self.x, knots)
 
     def splits(self, knots: Array) -> Array:
         """The knots, moved just left of a value that min_size counts in the run to their right."""

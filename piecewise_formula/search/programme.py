@@ -64,7 +64,7 @@ class Programme:
     ) -> None:
         self.term = loss.term
         self.places = places
-        self.has_level = loss.has_level
+        self.starts_at_zero = not loss.has_level and loss.term.basis.zero_at is None
         self.drift = drift
         basis = self.term.basis
         constraints = self.term.constraints
@@ -147,7 +147,7 @@ class Programme:
 
     def _begin(self) -> _Paths:
         """The one path to each place that has no knot before it."""
-        begin = self.first.from_any_height if self.has_level else self.first.from_zero
+        begin = self.first.from_zero if self.starts_at_zero else self.first.from_any_height
         cost = begin(0 in self.sloped)
         rank = np.maximum(self.least_rank, self.term.constraints.rank_range[0])
         cost.c[:, (rank > self.most_rank) | (self.given_before > 0)] = np.inf

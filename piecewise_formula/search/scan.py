@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array, dot
+from ..basis import Basis, Side
 from .constraints import Gaps
 from .rows import SortedRows
 
@@ -164,7 +165,7 @@ class Scan:
         return gains, np.clip(places, self.gaps.low, self.gaps.high, out=places)
 
 
-def scan_for(rows: SortedRows, gaps: Gaps, flat: tuple[int, ...], has_level: bool) -> Scan | None:
+def scan_for(rows: SortedRows, gaps: Gaps, basis: Basis, has_level: bool) -> Scan | None:
     """A scan, if one more knot adds the same columns wherever it lies.
 
     A model that `has_level` has an intercept.
@@ -172,6 +173,12 @@ def scan_for(rows: SortedRows, gaps: Gaps, flat: tuple[int, ...], has_level: boo
     multipliers = rows.term.multipliers
     if len(multipliers) > 1 or not len(gaps.low):
         return None
+    flat = basis.flat
+    if basis.zero_at is not None:  # every hinge and step must open away from it
+        if flat and not rows.term.steps_alone:
+            return None
+        on_left: Side = "left" if basis.jump and basis.closed == "right" else "right"
+        return Scan(rows, gaps, turn=int(np.searchsorted(gaps.high, basis.zero_at, on_left)))
     if flat == (0,) or rows.term.steps_alone or not (flat or has_level):
         return Scan(rows, gaps, turn=0)
     if flat == (-1,) and has_level:

@@ -23,6 +23,7 @@ def hinge(
     linear: bool = True,
     unit: str | None = None,
     origin: ArrayLike | None = None,
+    zero_at: ArrayLike | None = None,
     check: bool = True,
 ) -> Array:
     """A broken line in x. Its coefficients are the first slope, then each change of slope.
@@ -54,6 +55,9 @@ def hinge(
     origin : scalar, optional
         Where x is counted from, and so where intercepts are read. The default is 0, but the
         smallest training value for dates and for numbers too far from 0 for statsmodels to solve.
+    zero_at : scalar, optional
+        Make every column 0 at this x, on whichever side of the knots it lies. ``y ~ 0 + ...`` then
+        passes through zero there, and ``I(y - 6) ~ 0 + ...`` through 6.
     check : bool
         False skips the check that the data determine every segment.
 
@@ -83,6 +87,7 @@ def segment(
     flat: str | int | Sequence[str | int] | None = None,
     unit: str | None = None,
     origin: ArrayLike | None = None,
+    zero_at: ArrayLike | None = None,
     check: bool = True,
 ) -> Array:
     """A broken line in x. Its coefficients are the slopes of the segments.
@@ -99,7 +104,7 @@ def segment(
     flat : "first", "last", "all", int or a list of these, optional
         The segments whose slope is zero, counted from 0: a hockey stick or a plateau.
         With ``jump=True``, "all" gives steps alone, in any number.
-    n_knots, spacing, find, jump, closed, unit, origin, check
+    n_knots, spacing, find, jump, closed, unit, origin, zero_at, check
         As in `hinge`.
 
     Returns

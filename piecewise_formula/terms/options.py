@@ -32,6 +32,7 @@ class Options:
     flat: object
     unit: str | None
     origin: object
+    zero_at: object
     check: bool
 
     @classmethod

@@ -53,6 +53,7 @@ class Term:
             closed=options.closed,
             origin=_origin(low, high, axis, options),
             scale=axis.scale,
+            zero_at=None if options.zero_at is None else _place(options.zero_at, "zero_at", axis),
         )
         term = cls(basis, axis, _onto_knots(x, chunks[0], knots), bool(options.check))
         if options.check and len(knots):
@@ -116,6 +117,8 @@ class Term:
         far = _too_far(np.fmin.reduce(self.x), np.fmax.reduce(self.x), basis.scale)
         if self.axis.is_date or basis.origin or far:
             written.append(f"origin={self.axis.code(basis.origin)}")
+        if basis.zero_at is not None:
+            written.append(f"zero_at={self.axis.code(basis.zero_at)}")
         if not self.check:
             written.append("check=False")
         return ", ".join(written)
@@ -182,14 +185,18 @@ def _too_far(low: float, high: float, scale: float) -> bool:
     return bool(0 < _FAR_FROM_ZERO * span < size and 1 + size**2 > _WORST_CONDITION * span / 4)
 
 
+def _place(value: object, name: str, axis: Axis) -> float:
+    given = axis.numbers(value, name)
+    if len(given) != 1 or not np.isfinite(given[0]):
+        raise ValueError(f"{name}={value!r} must be one finite place on x.")
+    return float(given[0])
+
+
 def _origin(low: float, high: float, axis: Axis, options: Options) -> float:
     if options.origin is None:
         origin = low if axis.is_date or _too_far(low, high, axis.scale) else 0.0
     else:
-        given = axis.numbers(options.origin, "origin")
-        if len(given) != 1 or not np.isfinite(given[0]):
-            raise ValueError(f"origin={options.origin!r} must be one finite place on x.")
-        origin = given[0]
+        origin = _place(options.origin, "origin", axis)
     size = max(high - origin, origin - low) / axis.scale
     span = (high - low) / axis.scale
     if span and (span < _SMALLEST_SPAN or size**2 / span > _LARGEST_SIZE):
