@@ -38,6 +38,15 @@ class Basis:
         flat = {segment + n_segments if segment < 0 else segment for segment in self.flat}
         return [segment for segment in range(n_segments) if segment not in flat]
 
+    @property
+    def least_size(self) -> int:
+        """The values that a segment needs. After a jump, a line of its own needs two."""
+        return 2 if self.jump and not self.flat else 1
+
+    def width(self, n_knots: int) -> int:
+        """The number of columns."""
+        return len(self.sloped(n_knots)) + self.jump * n_knots
+
     def columns(self, x: Array, knots: Array | None = None) -> Array:
         """The columns at x, shaped (..., columns, len(x)), by default for the own knots.
 

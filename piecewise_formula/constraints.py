@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .arrays import Array
-from .formulas.placeholder import PlaceholderTerm
 from .messages import check_choice, check_count
-from .models.draft import DraftModel
+from .models.draft import DraftModel, Slot
 from .search.constraints import KnotConstraints
 from .search.problem import MAX_FOUND, Problem, SearchedTerm
 
@@ -33,31 +32,29 @@ class Limits:
     candidates: object
     max_knots: int | None
 
-    def searched_term(self, draft: DraftModel, placeholder: PlaceholderTerm) -> SearchedTerm:
-        basis = placeholder.term.basis
-        x = draft.x(placeholder)
-        loose = KnotConstraints(x, 1, closed=basis.closed)
-        term = SearchedTerm.of(x, draft.multipliers(placeholder), basis, loose, None)
+    def searched_term(self, draft: DraftModel, slot: Slot) -> SearchedTerm:
+        basis = slot.term.basis
+        loose = KnotConstraints(slot.x, 1, closed=basis.closed)
+        term = SearchedTerm.of(slot.x, slot.multipliers, basis, loose, None, slot.member)
         values = term.constraints.values
         constraints = replace(
             term.constraints,
-            min_size=self._min_size(placeholder, len(values)),
-            bounds=_bounds(_for_term("bounds", self.bounds, draft, placeholder), placeholder),
+            min_size=self._min_size(slot, len(values)),
+            bounds=_bounds(_for_term("bounds", self.bounds, draft, slot), slot),
             candidates=_candidates(
-                _for_term("candidates", self.candidates, draft, placeholder), placeholder, values
+                _for_term("candidates", self.candidates, draft, slot), slot, values
             ),
         )
         term = replace(term, constraints=constraints)
         if self.min_size is None:
-            return term.with_short_flats(placeholder.options.n_to_find)
+            return term.with_short_flats(slot.placeholder.options.n_to_find)
         return term
 
-    def _min_size(self, placeholder: PlaceholderTerm, n_values: int) -> int:
+    def _min_size(self, slot: Slot, n_values: int) -> int:
         size = _USUAL_MIN_SIZE if self.min_size is None else self.min_size
         if isinstance(size, numbers.Real) and 0 < size < 1:
             return max(_USUAL_MIN_SIZE, int(np.ceil(size * n_values - _ROUNDING)))
-        basis = placeholder.term.basis
-        least = 2 if basis.jump and not basis.flat else 1
+        least = slot.term.basis.least_size
         if isinstance(size, bool) or not (isinstance(size, numbers.Integral) and size >= least):
             raise ValueError(
                 f"min_size={size!r} must be a whole number, {least} or more, or a share between 0 "
@@ -65,9 +62,9 @@ class Limits:
             )
         return int(size)
 
-    def counts(self, problem: Problem, placeholders: list[PlaceholderTerm]) -> list[int]:
+    def counts(self, problem: Problem, slots: list[Slot]) -> list[int]:
         """For each term the knots to search for, or with find="auto" the most to try."""
-        wanted = [placeholder.options.n_to_find for placeholder in placeholders]
+        wanted = [slot.placeholder.options.n_to_find for slot in slots]
         if self.max_knots is not None:
             check_count("max_knots", self.max_knots, 0, MAX_FOUND)
             if None not in wanted and max(filter(None, wanted), default=0) > self.max_knots:
@@ -76,8 +73,8 @@ class Limits:
                     "write find='auto'."
                 )
         counts = []
-        for term, placeholder, count in zip(problem.terms, placeholders, wanted, strict=True):
-            _check_room(term, placeholder, count or 0)
+        for term, slot, count in zip(problem.terms, slots, wanted, strict=True):
+            _check_room(term, slot, count or 0)
             counts.append(self._most(problem, term) if count is None else count)
         return counts
 
@@ -89,18 +86,20 @@ class Limits:
             most = int(
                 np.clip(max(np.log2(n_values) - 1, n_values // _VALUES_PER_KNOT), 1, MAX_FOUND)
             )
-        n_spare = len(term.order) - len(problem.fixed) - _LEAST_DF
+        fixed = problem.fixed
+        n_fixed = np.count_nonzero(fixed[:, term.order].any(axis=1)) if term.member else len(fixed)
+        n_spare = len(term.order) - n_fixed - _LEAST_DF
         affordable = [k for k in range(most + 1) if term.width(len(given) + k) + k <= n_spare]
         return len(term.constraints.pack(given, max(affordable, default=0))) - len(given)
 
 
-def _for_term(name: str, value: object, draft: DraftModel, placeholder: PlaceholderTerm) -> object:
+def _for_term(name: str, value: object, draft: DraftModel, slot: Slot) -> object:
     """One term's share of an argument that may be a dict by variable."""
     names = [one.variable for one in draft.placeholders]
     if isinstance(value, Mapping):
         for unknown in value.keys() - set(names):
             raise ValueError(f"{name} names {unknown!r}, but the searched variables are {names}.")
-        return value.get(placeholder.variable)
+        return value.get(slot.placeholder.variable)
     if len(names) > 1 and not isinstance(value, str | None):
         raise ValueError(
             f"With several searched terms, give {name} as a dict with keys from {names}."
@@ -108,13 +107,13 @@ def _for_term(name: str, value: object, draft: DraftModel, placeholder: Placehol
     return value
 
 
-def _bounds(bounds: object, placeholder: PlaceholderTerm) -> tuple[float, float]:
+def _bounds(bounds: object, slot: Slot) -> tuple[float, float]:
     pair = np.array([None, None] if bounds is None else bounds, dtype=object)
     if isinstance(bounds, np.ndarray) and bounds.dtype.kind in "mM":
         pair = bounds  # as objects, they would become whole numbers
     if pair.shape != (2,):
         raise ValueError(f"bounds={bounds!r} must be a pair (low, high).")
-    axis = placeholder.term.axis
+    axis = slot.term.axis
     low = -np.inf if pair[0] is None else axis.numbers(pair[0], "bounds")[0]
     high = np.inf if pair[1] is None else axis.numbers(pair[1], "bounds")[0]
     if not low <= high:
@@ -124,30 +123,32 @@ def _bounds(bounds: object, placeholder: PlaceholderTerm) -> tuple[float, float]
     return low, high
 
 
-def _candidates(candidates: object, placeholder: PlaceholderTerm, values: Array) -> Array | None:
+def _candidates(candidates: object, slot: Slot, values: Array) -> Array | None:
     if candidates is None:  # a jump is known only to a gap, so it goes on the gap's end
-        return values if placeholder.term.basis.jump else None
+        return values if slot.term.basis.jump else None
     if isinstance(candidates, str):
         check_choice("candidates", candidates, ["observed"])
         return values
-    places = np.unique(placeholder.term.axis.numbers(candidates, "candidates"))
+    places = np.unique(slot.term.axis.numbers(candidates, "candidates"))
     if not np.isfinite(places).all():
         raise ValueError("candidates holds NaN or an infinite value; remove it.")
     return places
 
 
-def _check_room(term: SearchedTerm, placeholder: PlaceholderTerm, count: int) -> None:
+def _check_room(term: SearchedTerm, slot: Slot, count: int) -> None:
     constraints = term.constraints
     given = term.basis.knots
-    axis = placeholder.term.axis
-    name = placeholder.variable
+    axis = slot.term.axis
+    name = slot.title
     size = f"min_size={constraints.min_size}"
     if not constraints.allows(given):
         raise ValueError(
             f"The given knots [{', '.join(map(axis.code, given))}] leave fewer than {size} "
             f"distinct values of {name} in a segment; move them, or lower min_size."
         )
-    if placeholder.options.n_to_find is None or term.has_room(count):
+    if slot.member and len(constraints.values) < constraints.least_size(0):
+        raise ValueError(f"{name} has a single value, which gives no line; drop that level.")
+    if slot.placeholder.options.n_to_find is None or term.has_room(count):
         return
     needed = constraints.min_size * (len(given) + count + 1)
     if len(constraints.values) < needed:

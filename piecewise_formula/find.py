@@ -15,6 +15,7 @@ from .formulas.design import Factor
 from .formulas.engines import read_design
 from .inference.found import FoundKnots, fit_at
 from .inference.selection import choose
+from .messages import warn
 from .models.adapter import ModelAdapter
 from .models.builder import ModelBuilder
 from .models.draft import DraftModel
@@ -95,31 +96,33 @@ def find_knots(
         model, formula, data, model_kwargs, fit_kwargs or {}, sys._getframe(1)
     )
     draft = DraftModel.of(builder, formula)
-    placeholders = draft.placeholders
+    slots = draft.slots
     limits = Limits(min_size, bounds, candidates, max_knots)
-    terms = [limits.searched_term(draft, placeholder) for placeholder in placeholders]
+    terms = [limits.searched_term(draft, slot) for slot in slots]
     problem, escape = _without_separation(Problem(draft.fixed(), terms, draft.adapter.objective()))
-    counts = limits.counts(problem, placeholders)
+    counts = limits.counts(problem, slots)
 
-    automatic = [i for i, one in enumerate(placeholders) if one.options.n_to_find is None]
+    automatic = [i for i, slot in enumerate(slots) if slot.placeholder.options.n_to_find is None]
     solutions, chosen = choose(problem, counts, automatic, draft.adapter.dependence)
     knots = [term.tidy(own[-1].knots) for term, own in zip(terms, solutions, strict=True)]
-    for index, placeholder in enumerate(placeholders):
-        if placeholder.term.axis.is_time:  # a formula can only hold whole ticks
+    for index, slot in enumerate(slots):
+        if slot.term.axis.is_time:  # a formula can only hold whole ticks
             knots[index] = knots[index].round()
 
-    calls = draft.calls(knots)
+    calls = draft.calls([slot.term.with_knots(own) for slot, own in zip(slots, knots, strict=True)])
     with_knots = partial(replace_calls, replacements=calls)
     adapter = builder.rewritten(with_knots).build(with_knots(formula))
     fit, found, factors = _final_fit(adapter, problem, knots, list(calls.values()), escape)
     results = PiecewiseResults._after_search(fit, Search(found, factors, chosen))
     uncertainty = results._uncertainty
+    messages = []
     for line in uncertainty.lines:
         if (term := uncertainty.term_of(line)) is not None:
             default_limit = counts[term] if term in automatic and max_knots is None else None
-            Doubts(uncertainty, found, line, term, solutions[term]).warn(
-                term in automatic, default_limit
-            )
+            doubts = Doubts(uncertainty, found, line, term, solutions[term])
+            messages.append(doubts.first(term in automatic, default_limit))
+    for message in filter(None, messages):
+        warn(message)
     return results
 
 
@@ -138,7 +141,8 @@ def _without_separation(problem: Problem) -> tuple[Problem, Array]:
         return problem, none
     counted = np.asarray(rest[0].counted())
     terms = [
-        one.of(one.x, one.multipliers, one.basis, one.constraints, counted) for one in problem.terms
+        one.of(one.x, one.multipliers, one.basis, one.constraints, counted, one.member)
+        for one in problem.terms
     ]
     return Problem(problem.fixed, terms, rest[0]), rest[1]
 
@@ -146,10 +150,10 @@ def _without_separation(problem: Problem) -> tuple[Problem, Array]:
 def _final_fit(
     adapter: ModelAdapter, problem: Problem, knots: list[Array], calls: list[str], escape: Array
 ) -> tuple[FittedModel, FoundKnots, list[Factor]]:
-    """statsmodels' fit at the search's own optimum, and the factor that each call has become."""
+    """statsmodels' fit at the search's own optimum, and the factor of each searched term."""
     design = read_design(private.spec_of(adapter.model))
-    by_text = {factor.code.text: factor for factor in design.factors}
-    factors = [by_text[read_code(call).text] for call in calls]
+    texts = [read_code(call).text for call in calls]
+    factors = [factor for text in texts for factor in design.factors if factor.code.text == text]
     order = design.searched_last(factors)
     best = cache(lambda: fit_at(problem, knots))
 

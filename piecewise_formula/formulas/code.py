@@ -65,7 +65,7 @@ class Code:
     """One expression of a formula.
 
     `text` is normalised. `label` is for reading: without I(), C() or quoting. `function`,
-    `argument` and `keywords` describe the outermost call, if there is one.
+    `argument`, `keywords` and the text of `by=` describe the outermost call, if there is one.
     """
 
     text: str
@@ -74,6 +74,7 @@ class Code:
     function: str = ""
     argument: str = ""
     keywords: frozenset[str | None] = frozenset()
+    by: str = ""
 
 
 @lru_cache(maxsize=1024)
@@ -89,7 +90,8 @@ def read_code(code: str) -> Code:
     first = node.args or [keyword.value for keyword in node.keywords if keyword.arg == "x"]
     argument = _unparse(first[0]) if first else ""
     keywords = frozenset(keyword.arg for keyword in node.keywords)
-    return Code(text, label, variables, _function(node), argument, keywords)
+    by = next((_unparse(keyword.value) for keyword in node.keywords if keyword.arg == "by"), "")
+    return Code(text, label, variables, _function(node), argument, keywords, by)
 
 
 def names_in(formula: str) -> set[str]:

@@ -1,16 +1,30 @@
 """A formula's design in one form for both engines, and its rows at chosen values."""
 
 from collections.abc import Callable, Collection, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Array
-from ..messages import MOST_LISTED
+from ..terms.grouped import GroupedTerm, positions_in
 from ..terms.term import Term
 from .checks import explained
 from .code import Code, read_code, replace_calls
+
+
+class Level(NamedTuple):
+    """One level of a `term` that has by=. The factor `by` holds each row's."""
+
+    term: GroupedTerm
+    by: "Factor"
+    position: int
+
+    @property
+    def value(self) -> Hashable:
+        return self.term.levels[self.position]
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +32,7 @@ class Factor:
     """One expression of the formula: categorical if it has `levels`, piecewise if it has a `term`.
 
     Its *values* are a term's x, the positions of levels, or else columns shaped (rows, width).
+    A term with by= becomes one factor for each `level`, which interacts with that level's dummy.
     """
 
     code: Code
@@ -27,6 +42,9 @@ class Factor:
     evaluator: Callable[[pd.DataFrame], object]
     #: What the engine calls each column of a numeric factor.
     column_names: tuple[str, ...] = ()
+    level: Level | None = None
+    #: For the by of a term, its values in the training rows.
+    codes: Array | None = None
 
     @property
     def subject(self) -> Code:
@@ -47,15 +65,7 @@ class Factor:
             return np.ravel(np.asarray(values))
         if self.levels is None:
             return pd.DataFrame(values).to_numpy(dtype=float, na_value=np.nan)
-        labels = pd.Series(values, dtype=object)
-        positions = pd.Index(self.levels, dtype=object).get_indexer(labels)
-        unknown = labels[(positions < 0) & labels.notna()]
-        if len(unknown):
-            raise ValueError(
-                f"{self.code.label} has the new level {unknown.iloc[0]!r}; "
-                f"the fit knows only the levels {self.levels[:MOST_LISTED]}."
-            )
-        return positions
+        return positions_in(self.levels, values, self.code.label)
 
     def is_missing(self, values: Array) -> Array:
         if self.levels is not None:
@@ -74,6 +84,25 @@ class Block:
     def width_of(self, factor: Factor) -> int:
         return self.codings[factor].shape[1] if factor in self.codings else factor.width
 
+    def product(self, columns: Mapping[Factor, Array], n_rows: int) -> Array:
+        """The block's part of the design rows, from its factors' columns."""
+        product = np.ones((n_rows, 1))
+        for factor in self.factors:
+            part = columns[factor]
+            if factor in self.codings:
+                part = self.codings[factor][part]
+            width = part.shape[1] * product.shape[1]
+            product = (part[:, :, None] * product[:, None, :]).reshape(n_rows, width)
+        return product
+
+    def by_column_of(self, factor: Factor) -> Array:
+        """Its own positions, shaped (a numeric factor's columns, whatever multiplies them)."""
+        shape = [self.width_of(other) for other in self.factors]
+        axis = self.factors.index(factor)
+        n_multipliers = int(np.prod(shape[:axis] + shape[axis + 1 :]))
+        moved = np.moveaxis(np.arange(len(self.columns)).reshape(shape, order="F"), axis, 0)
+        return moved.reshape(factor.width, n_multipliers)
+
 
 @dataclass(frozen=True, eq=False)
 class Design:
@@ -87,16 +116,8 @@ class Design:
         """Design rows from the factors' columns. Blocks with a factor that has none are zero."""
         out = np.zeros((n_rows, len(self.names)))
         for block in self.blocks:
-            if not all(factor in columns for factor in block.factors):
-                continue
-            product = np.ones((n_rows, 1))
-            for factor in block.factors:
-                part = columns[factor]
-                if factor in block.codings:
-                    part = block.codings[factor][part]
-                width = part.shape[1] * product.shape[1]
-                product = (part[:, :, None] * product[:, None, :]).reshape(n_rows, width)
-            out[:, block.columns] = product
+            if all(factor in columns for factor in block.factors):
+                out[:, block.columns] = block.product(columns, n_rows)
         return out
 
     def evaluate(self, data: pd.DataFrame) -> tuple[dict[Factor, Array], Array]:
@@ -105,27 +126,31 @@ class Design:
         complete = ~np.logical_or.reduce([f.is_missing(value) for f, value in values.items()])
         return {factor: value[complete] for factor, value in values.items()}, complete
 
+    @cached_property
+    def _blocks_with(self) -> dict[Factor, list[Block]]:
+        blocks: dict[Factor, list[Block]] = {factor: [] for factor in self.factors}
+        for block in self.blocks:
+            for factor in block.factors:
+                blocks[factor].append(block)
+        return blocks
+
     def positions(self, factor: Factor) -> Array:
         """Where a numeric factor's columns are, shaped (its columns, whatever multiplies them)."""
-        parts = []
-        for block in self.blocks:
-            if factor in block.factors:
-                shape = [block.width_of(other) for other in block.factors]
-                axis = block.factors.index(factor)
-                n_multipliers = int(np.prod(shape[:axis] + shape[axis + 1 :]))
-                moved = np.moveaxis(block.columns.reshape(shape, order="F"), axis, 0)
-                parts.append(moved.reshape(factor.width, n_multipliers))
-        return np.hstack(parts)
+        blocks = self._blocks_with[factor]
+        return np.hstack([block.columns[block.by_column_of(factor)] for block in blocks])
 
     def multipliers(self, factor: Factor, columns: Mapping[Factor, Array], n_rows: int) -> Array:
         """What multiplies a numeric factor's columns in each row, shaped (multipliers, rows)."""
-        ones = np.ones((n_rows, factor.width))
-        first_column = self.positions(factor)[:1].ravel()
-        return self.rows({**columns, factor: ones}, n_rows)[:, first_column].T
+        with_ones = {**columns, factor: np.ones((n_rows, factor.width))}
+        parts = [
+            block.product(with_ones, n_rows)[:, block.by_column_of(factor)[:1].ravel()]
+            for block in self._blocks_with[factor]
+        ]
+        return np.hstack(parts).T
 
     def partners(self, factors: Collection[Factor]) -> list[Factor]:
         """The other factors that interact with any of these."""
-        shared = [block for block in self.blocks if set(block.factors) & set(factors)]
+        shared = [block for factor in factors for block in self._blocks_with[factor]]
         met = {factor for block in shared for factor in block.factors}
         return [factor for factor in self.factors if factor in met and factor not in factors]
 
@@ -137,13 +162,27 @@ class Design:
 
 def written_formula(formula: str, terms: Mapping[Factor, Term]) -> str:
     """The formula with these terms in place of the factors' own, and their knots written out."""
+    by_call: dict[str, list[Factor]] = {}
+    for factor in terms:
+        by_call.setdefault(factor.code.text, []).append(factor)
     calls = {}
-    for factor, term in terms.items():
-        assert factor.term is not None
-        function = factor.code.function
-        old_kind = factor.term.basis.kind
-        # A prefix for formulaic stays, and any other alias gives way to the name that always works.
-        prefix = function.removesuffix(old_kind) if function.endswith(old_kind) else ""
-        arguments = f"{factor.code.argument}, {term.arguments()}"
-        calls[factor.code.text] = f"{prefix}{term.basis.kind}({arguments})"
+    for text, factors in by_call.items():
+        lead = factors[0]
+        assert lead.term is not None
+        term: Term | GroupedTerm = terms[lead]
+        if lead.level:
+            in_order = sorted(
+                factors, key=lambda factor: factor.level.position if factor.level else 0
+            )
+            term = replace(lead.level.term, terms=[terms[factor] for factor in in_order])
+        calls[text] = written_call(lead.code, lead.term.basis.kind, term)
     return replace_calls(formula, calls)
+
+
+def written_call(code: Code, old_kind: str, term: Term | GroupedTerm) -> str:
+    """The call for a term, in place of one of the old kind that was written as `code`."""
+    # A prefix for formulaic stays, and any other alias gives way to the name that always works.
+    prefix = code.function.removesuffix(old_kind) if code.function.endswith(old_kind) else ""
+    if isinstance(term, Term):
+        return f"{prefix}{term.basis.kind}({code.argument}, {term.arguments()})"
+    return f"{prefix}{term.terms[0].basis.kind}({code.argument}, {term.arguments(code.by)})"

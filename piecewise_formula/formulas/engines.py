@@ -10,9 +10,11 @@ import pandas as pd
 import patsy
 
 from ..arrays import Array
+from ..terms.grouped import GroupedTerm
 from . import private
 from .code import Code, read_code
 from .design import Block, Design, Factor
+from .levels import Grouped, with_levels
 from .registration import PatsyTransform
 
 if TYPE_CHECKING:
@@ -29,7 +31,8 @@ class _Product(NamedTuple):
 
 def read_design(spec: "patsy.DesignInfo | ModelSpec") -> Design:
     read = _read_patsy if isinstance(spec, patsy.DesignInfo) else _read_formulaic
-    factors, products = read(spec)
+    grouped: dict[Factor, Grouped] = {}
+    factors, products = read(spec, grouped)
     blocks = []
     start = 0
     for members, codings in products:
@@ -37,7 +40,7 @@ def read_design(spec: "patsy.DesignInfo | ModelSpec") -> Design:
         stop = start + int(np.prod(widths))
         blocks.append(Block(members, codings, np.arange(start, stop)))
         start = stop
-    return Design(factors, blocks, list(spec.column_names))
+    return with_levels(Design(factors, blocks, list(spec.column_names)), grouped)
 
 
 def _column_names(name: str, width: int) -> tuple[str, ...]:
@@ -51,10 +54,12 @@ def _refuse_nested(code: Code) -> NoReturn:
     )
 
 
-def _read_patsy(spec: patsy.DesignInfo) -> tuple[list[Factor], list[_Product]]:
+def _read_patsy(
+    spec: patsy.DesignInfo, grouped: dict[Factor, Grouped]
+) -> tuple[list[Factor], list[_Product]]:
     subterms = [subterm for subterms in spec.term_codings.values() for subterm in subterms]
     sources = dict.fromkeys(source for subterm in subterms for source in subterm.factors)
-    factors = {source: _patsy_factor(spec.factor_infos[source]) for source in sources}
+    factors = {source: _patsy_factor(spec.factor_infos[source], grouped) for source in sources}
     products = [
         _Product(
             tuple(factors[source] for source in subterm.factors),
@@ -65,7 +70,8 @@ def _read_patsy(spec: patsy.DesignInfo) -> tuple[list[Factor], list[_Product]]:
     return list(factors.values()), products
 
 
-def _patsy_factor(info: patsy.FactorInfo) -> Factor:
+def _patsy_factor(info: patsy.FactorInfo, grouped: dict[Factor, Grouped]) -> Factor:
+    """The factor. One with by= is also noted among the `grouped`."""
     code = read_code(info.factor.name())
     term = None
     for function, transform in private.patsy_transforms(info):
@@ -76,14 +82,25 @@ def _patsy_factor(info: patsy.FactorInfo) -> Factor:
     levels = None if info.categories is None else list(info.categories)
     evaluator = partial(private.patsy_evaluate, info, stand_in=_x_in_place_of_columns)
     width = info.num_columns or 0
-    return Factor(code, width, levels, term, evaluator, _column_names(info.factor.name(), width))
+    names = _column_names(info.factor.name(), width)
+    if not isinstance(term, GroupedTerm):
+        return Factor(code, width, levels, term, evaluator, names)
+    factor = Factor(code, width, None, None, evaluator, names)
+    grouped[factor] = Grouped(term, partial(evaluator, stand_in=_by_in_place_of_columns))
+    return factor
 
 
 def _x_in_place_of_columns(transform: object) -> Callable[..., Array] | None:
     return transform.numbers if isinstance(transform, PatsyTransform) else None
 
 
-def _read_formulaic(spec: "ModelSpec") -> tuple[list[Factor], list[_Product]]:
+def _by_in_place_of_columns(transform: object) -> Callable[..., object] | None:
+    return (lambda *_, by, **__: by) if isinstance(transform, PatsyTransform) else None
+
+
+def _read_formulaic(
+    spec: "ModelSpec", grouped: dict[Factor, Grouped]
+) -> tuple[list[Factor], list[_Product]]:
     contrasts = {source.expr: state for source, state in spec.factor_contrasts.items()}
     factors: dict[str, Factor] = {}
     for structure in sorted(spec.structure, key=lambda structure: len(structure.term.factors)):
@@ -94,7 +111,7 @@ def _read_formulaic(spec: "ModelSpec") -> tuple[list[Factor], list[_Product]]:
         for source in structure.term.factors:
             if source.expr not in factors and source.eval_method.value != "literal":
                 levels = list(contrasts[source.expr].levels) if source.expr in contrasts else None
-                factors[source.expr] = _formulaic_factor(spec, source, levels)
+                factors[source.expr] = _formulaic_factor(spec, source, levels, grouped)
     products = []
     for scoped_term in (term for structure in spec.structure for term in structure.scoped_terms):
         codings = {
@@ -107,7 +124,12 @@ def _read_formulaic(spec: "ModelSpec") -> tuple[list[Factor], list[_Product]]:
     return list(factors.values()), products
 
 
-def _formulaic_factor(spec: "ModelSpec", source: "FormulaicFactor", levels: list | None) -> Factor:
+def _formulaic_factor(
+    spec: "ModelSpec",
+    source: "FormulaicFactor",
+    levels: list | None,
+    grouped: dict[Factor, Grouped],
+) -> Factor:
     expression = f"`{source.expr}`" if source.eval_method.value == "lookup" else source.expr
     code = read_code(expression)
     key = private.formulaic_state_key(expression)
@@ -128,11 +150,22 @@ def _formulaic_factor(spec: "ModelSpec", source: "FormulaicFactor", levels: list
     }
     term = spec.transform_state[key]["term"] if key in calls else None
     width = len(suffixes)
-    return Factor(code, width, None, term, evaluator, _column_names(source.expr, width))
+    names = _column_names(source.expr, width)
+    if not isinstance(term, GroupedTerm):
+        return Factor(code, width, None, term, evaluator, names)
+    factor = Factor(code, width, None, None, evaluator, names)
+    grouped[factor] = Grouped(term, partial(evaluator, gives_by=True))
+    return factor
 
 
-def _evaluate_formulaic(spec: "ModelSpec", expression: str, key: str, data: pd.DataFrame) -> object:
+def _evaluate_formulaic(
+    spec: "ModelSpec", expression: str, key: str, data: pd.DataFrame, gives_by: bool = False
+) -> object:
     state = dict(spec.transform_state)
-    if term := state.get(key, {}).get("term"):  # have it return x, not its columns
-        state[key] = {"term": SimpleNamespace(columns=lambda x: term.numbers(x)[:, None])}
+    if term := state.get(key, {}).get("term"):
+
+        def in_place_of_columns(x: object, by: object) -> Array:
+            return (np.asarray(by, object) if gives_by else term.numbers(x))[:, None]
+
+        state[key] = {"term": SimpleNamespace(columns=in_place_of_columns)}
     return private.formulaic_evaluate(spec, expression, data, state)

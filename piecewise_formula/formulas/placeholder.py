@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..arrays import Array
-from ..terms.functions import bind
+from ..terms.functions import learn
+from ..terms.grouped import GroupedTerm
 from ..terms.options import Options
 from ..terms.term import Term
 from .code import Code, read_code, rewrite_calls
 from .data import Scope
-from .design import Design, Factor
-from .registration import term_kind
+from .design import Design, Factor, written_call
+from .registration import read_call, term_kind
 
 
 class PlaceholderTerm:
@@ -19,7 +21,7 @@ class PlaceholderTerm:
     The design then shows what multiplies the term, and which rows are left.
     """
 
-    term: Term
+    term: Term | GroupedTerm
     options: Options
 
     def __init__(self, code: Code, kind: str, number: int) -> None:
@@ -30,8 +32,8 @@ class PlaceholderTerm:
 
     def __call__(self, *args: object, **kwargs: object) -> Array:
         if not hasattr(self, "term"):
-            x, self.options = bind(self.kind, args, kwargs)
-            self.term = Term.learn([x], self.options)
+            variables, self.options = read_call(self.kind, args, kwargs)
+            self.term = learn([variables], self.options)
             self._ones = self.term.x * 0 + 1  # missing where x is
         return self._ones
 
@@ -46,10 +48,15 @@ class PlaceholderTerm:
                 return factor
         raise ValueError(f"The formula adds {self.code.text} and takes it out again; keep it in.")
 
-    def written(self, knots: Array) -> str:
-        """The call that puts the term's knots at these places."""
-        arguments = self.term.with_knots(knots).arguments()
-        return f"{self.code.function}({self.code.argument}, {arguments})"
+    @property
+    def terms(self) -> Sequence[Term]:
+        """The term of each level, or the only one."""
+        return [self.term] if isinstance(self.term, Term) else self.term.terms
+
+    def written(self, terms: Sequence[Term]) -> str:
+        """The call that has these in place of its `terms`."""
+        term = terms[0] if isinstance(self.term, Term) else replace(self.term, terms=terms)
+        return written_call(self.code, self.kind, term)
 
 
 def with_placeholders(formula: str, scope: Scope) -> tuple[str, list[PlaceholderTerm]]:
@@ -87,5 +94,5 @@ def check_placeholders(placeholders: Sequence[PlaceholderTerm], design: Design) 
             raise ValueError(
                 f"{one.code.text} is written {one.times_written} times, but it is one term, so all "
                 f"would share their knots. If that is meant, write it once, as in {one.code.text}"
-                ":(a + b). For knots of their own, search each group's rows separately."
+                ":(a + b). For knots of their own, use by=."
             )

@@ -75,8 +75,14 @@ def patsy_evaluate(
         key: SimpleNamespace(transform=function) if (function := stand_in(one)) else one
         for key, one in info.state["transforms"].items()
     }
-    values = info.factor.eval({**info.state, "transforms": transforms}, data)
-    return values.data if isinstance(values, patsy.categorical._CategoricalBox) else values
+    return unboxed(info.factor.eval({**info.state, "transforms": transforms}, data))
+
+
+def unboxed(values: object) -> object:
+    """The values without what either engine's C() has put around them."""
+    if isinstance(values, patsy.categorical._CategoricalBox):
+        return values.data
+    return getattr(values, "__wrapped__", values)
 
 
 def patsy_refuses_pickling(thing: object) -> bool:
@@ -115,8 +121,8 @@ def formulaic_evaluate(
     from formulaic.transforms import TRANSFORMS
     from formulaic.utils.stateful_transforms import stateful_eval
 
-    values = stateful_eval(expression, {**TRANSFORMS, **dict(data.items())}, None, state, spec)
-    return getattr(values, "__wrapped__", values)
+    variables = {**TRANSFORMS, **dict(data.items())}
+    return unboxed(stateful_eval(expression, variables, None, state, spec))
 
 
 # statsmodels

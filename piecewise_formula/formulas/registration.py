@@ -10,11 +10,19 @@ import pandas as pd
 
 from ..arrays import Array
 from ..terms import functions
-from ..terms.functions import bind, learn_known
+from ..terms.functions import Variables, bind, learn_known
+from ..terms.options import Options
 from . import private
 from .data import check_row_order
 
 Function = TypeVar("Function", bound=Callable[..., Array])
+
+
+def read_call(
+    kind: str, args: tuple[object, ...], kwargs: dict[str, object]
+) -> tuple[Variables, Options]:
+    """The variables and options of a term in a formula."""
+    return bind(kind, args, kwargs | {"by": private.unboxed(kwargs.get("by"))})
 
 
 class PatsyTransform:
@@ -22,29 +30,31 @@ class PatsyTransform:
 
     def __init__(self, kind: str) -> None:
         self.kind = kind
-        self.chunks: list[object] = []
+        self.chunks: list[Variables] = []
         #: If x comes from outside the data, their rows, and whether x is those very labels.
         self.rows: pd.Index | None = None
         self.is_index = False
 
     def memorize_chunk(self, *args: object, **kwargs: object) -> None:
-        x, self.options = bind(self.kind, args, kwargs)
+        variables, self.options = read_call(self.kind, args, kwargs)
+        x = variables.x
         # patsy compares indexes only among factors that return one, and a term returns an array.
         caller = sys._getframe(1)
         data = private.patsy_data(caller)
         check_row_order(f"The x of {self.kind}", x, data)
+        check_row_order(f"The by of {self.kind}", variables.by, data)
         if isinstance(data, pd.DataFrame) and not _reads_a_column(caller, data):
             self.rows = data.index
             self.is_index = isinstance(x, pd.Index) and x.equals(data.index)
-        self.chunks.append(x)
+        self.chunks.append(variables)
 
     def memorize_finish(self) -> None:
         self.term = learn_known(self.chunks, self.options)
         del self.chunks, self.options
 
-    def transform(self, x: object, *_: object, **__: object) -> Array:
+    def transform(self, x: object, *_: object, by: object = None, **__: object) -> Array:
         # The other arguments are ignored: a list of knots may have changed since the fit.
-        return self.term.columns(self._for_these_rows(x, sys._getframe(1)))
+        return self.term.columns(self._for_these_rows(x, sys._getframe(1)), private.unboxed(by))
 
     def numbers(self, x: object, *_: object, **__: object) -> Array:
         """Stands in for `transform`, to give x in place of the columns."""
@@ -76,9 +86,10 @@ def _formulaic_transform(
 ) -> Array | dict[int, Array]:
     """One call of a term in a formulaic formula."""
     if "term" not in state:
-        x, options = bind(kind, args, kwargs)
-        state["term"] = learn_known([x], options)
-    columns = state["term"].columns(args[0] if args else kwargs["x"])
+        variables, options = read_call(kind, args, kwargs)
+        state["term"] = learn_known([variables], options)
+    by = private.unboxed(kwargs.get("by"))
+    columns = state["term"].columns(args[0] if args else kwargs["x"], by)
     return columns[:, 0] if columns.shape[1] == 1 else dict(enumerate(columns.T))
 
 

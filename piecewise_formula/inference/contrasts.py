@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -10,6 +11,9 @@ from ..arrays import Array
 
 #: A linear map from some contrasts to others, along the last axis of an array.
 Combine: TypeAlias = Callable[[Array], Array]
+
+#: From sets of knots for each term, and parameters for each set, to values (sets, contrasts).
+Function: TypeAlias = Callable[[Sequence[Array], Array], Array]
 
 # Numbers in one batch of moving columns, which is about 16 MB.
 _BATCH = 2_000_000
@@ -33,9 +37,9 @@ class Moving:
     def _change(self, sets: Array) -> Array:
         return self.columns(sets) - self.columns(self.knots[None])
 
-    def rows(self, sets: Array) -> Array:
+    def rows(self, sets: Array, which: Array | slice = slice(None)) -> Array:
         """What each set adds to the rows at `positions`, shaped (sets, contrasts, *positions)."""
-        return np.einsum("swc,mc->scwm", self._change(sets), self.multipliers)
+        return np.einsum("swc,mc->scwm", self._change(sets)[..., which], self.multipliers[:, which])
 
     def values(self, sets: Array, params: Array) -> Array:
         """What each set adds to the values, under one vector of parameters or one for each."""
@@ -61,17 +65,22 @@ class Moving:
 class Contrasts:
     """`rows` (contrasts, parameters) at the estimated knots, and the parts that are `moving`.
 
-    `constants` are added to the values. Methods that take `knots` want a batch of sets for each
-    searched term.
+    `constants` are added to the values. A quantity that is only nearly linear also has
+    `remainders`, which vanish at the estimate.
     """
 
     rows: Array
     moving: Sequence[Moving] = ()
     constants: Array | float = 0.0
+    remainders: Sequence[Function] = ()
 
     def __add__(self, other: "Contrasts") -> "Contrasts":
-        moving = [*self.moving, *other.moving]
-        return Contrasts(self.rows + other.rows, moving, self.constants + other.constants)
+        return Contrasts(
+            self.rows + other.rows,
+            [*self.moving, *other.moving],
+            self.constants + other.constants,
+            [*self.remainders, *other.remainders],
+        )
 
     def __sub__(self, other: "Contrasts") -> "Contrasts":
         return self + other.times(np.full(len(other.rows), -1))
@@ -79,23 +88,30 @@ class Contrasts:
     def times(self, factors: Array) -> "Contrasts":
         """Each contrast times its factor."""
         moving = [replace(part, multipliers=part.multipliers * factors) for part in self.moving]
-        return Contrasts(self.rows * factors[:, None], moving, self.constants * factors)
+        remainders = [_then(one, partial(np.multiply, factors)) for one in self.remainders]
+        return Contrasts(self.rows * factors[:, None], moving, self.constants * factors, remainders)
 
     def combined(self, combine: Combine) -> "Contrasts":
         """Linear combinations of the contrasts."""
         rows = combine(self.rows.T).T
         moving = [part.combined(combine, len(rows)) for part in self.moving]
-        return Contrasts(rows, moving, combine(np.broadcast_to(self.constants, len(self.rows))))
+        constants = combine(np.broadcast_to(self.constants, len(self.rows)))
+        return Contrasts(rows, moving, constants, [_then(one, combine) for one in self.remainders])
 
     def rows_at(self, knots: Sequence[Array]) -> Array:
-        """The rows, shaped (sets, contrasts, parameters). If nothing moves, there is one set."""
-        changes = [part.rows(knots[part.term]) for part in self.moving]
-        rows = np.tile(self.rows, (max(map(len, changes), default=1), 1, 1))
-        for part, change in zip(self.moving, changes, strict=True):
-            rows[..., part.positions] += change
+        """The rows at one set of knots for each term."""
+        rows = self.rows.copy()
+        for part in self.moving:
+            if not np.array_equal(part.knots, knots[part.term]):
+                rows[:, part.positions] += part.rows(knots[part.term][None])[0]
         return rows
 
     def values_at(self, knots: Sequence[Array], params: Array) -> Array:
-        """The values under each set's own parameters, shaped (sets, contrasts)."""
+        """The values at a batch of sets for each term, under each set's own parameters."""
         moved = sum(part.values(knots[part.term], params) for part in self.moving)
-        return params @ self.rows.T + moved + self.constants
+        remainders = sum(remainder(knots, params) for remainder in self.remainders)
+        return params @ self.rows.T + moved + self.constants + remainders
+
+
+def _then(function: Function, combine: Combine) -> Function:
+    return lambda knots, params: combine(function(knots, params))

@@ -1,10 +1,11 @@
 """What a fit assumes about its errors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..arrays import Array
+from ..search.parts import Part
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,16 @@ class Dependence:
     def along_rows(self) -> bool:
         """Whether the rows are one time series."""
         return self.lags > 0 and not self.clusters
+
+    def of_part(self, part: Part) -> "Dependence":
+        """On the rows of a part. Its anchors make one more cluster."""
+        if part.anchors is None:
+            return self
+        ways = [
+            np.pad(way[part.rows], (0, len(part.anchors.y)), constant_values=way.max() + 1)
+            for way in self.clusters
+        ]
+        return replace(self, clusters=tuple(np.unique(way, return_inverse=True)[1] for way in ways))
 
     def units(self, n_rows: int) -> Array:
         """Labels from 0 for the rows that a resample must keep together."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..arrays import Array, independent_columns
 from ..objectives.base import Fit
+from ..search.parts import Parts
 from ..search.problem import Problem
 from .contrasts import Contrasts
 
@@ -38,6 +39,12 @@ class FoundKnots:
     params: Array
     known_fit: Fit | None = None
 
+    @classmethod
+    def at(cls, problem: Problem, knots: Sequence[Array]) -> "FoundKnots":
+        """A problem that stands for no model of statsmodels, and so keeps its own order."""
+        fit = fit_at(problem, knots)
+        return cls(problem, knots, np.arange(len(fit.params)), fit.params, fit)
+
     @cached_property
     def fit(self) -> Fit:
         """The objective's own fit, with its parameters in the problem's order."""
@@ -62,10 +69,26 @@ class FoundKnots:
 
     def positions(self, term: int) -> Array:
         """Where a term's columns are among the parameters, shaped (columns, multipliers)."""
+        start, stop = self._starts[term : term + 2]
+        return self.order[start:stop].reshape(-1, len(self.problem.terms[term].multipliers))
+
+    @cached_property
+    def _starts(self) -> Array:
+        """Where each term's columns start, in the problem's order."""
         terms = self.problem.terms
         widths = [one.width(len(own)) for one, own in zip(terms, self.knots, strict=True)]
-        start = len(self.problem.fixed) + sum(widths[:term])
-        return self.order[start : start + widths[term]].reshape(-1, len(terms[term].multipliers))
+        return np.cumsum([len(self.problem.fixed), *widths])
+
+    @cached_property
+    def parts(self) -> Parts:
+        """Each term's problem, with the others held."""
+        return Parts(self.problem, self.knots, fit=self.known_fit)
+
+    @cached_property
+    def linearised_parts(self) -> Parts:
+        """Each term's problem, with the others' knots linearised."""
+        steps = np.split(self.steps, np.cumsum(self.counts)[:-1])
+        return Parts(self.problem, self.knots, steps, self.known_fit)
 
     def found_in(self, term: int, sets: Array) -> Array:
         """The found knots in each of a batch of a term's sets."""
@@ -130,7 +153,7 @@ class FoundKnots:
 
         A derivative steps at a knot. With a `reach` for each shift, a secant takes its place.
         """
-        rows = contrasts.rows_at([knots[None] for knots in self.knots])[0]
+        rows = contrasts.rows_at(self.knots)
         rows = np.pad(rows, [(0, 0), (0, self.n_found)])
         for part in contrasts.moving:
             own = self.shifts(part.term) - len(self.params)

@@ -66,7 +66,7 @@ class HeldKnot:
         found = one.found
         self.one = one
         self._near = np.abs(np.arange(len(errors)) - j) <= _NEIGHBOURS
-        if found.problem.objective_at(found.knots) is not found.problem.objective:
+        if found.problem.objective.follows_knots:
             self._near[:] = True  # the objective needs the whole term
         self.window = Window.around(found.knots[one.index], found.movable[one.index], self._near)
         self.knots = self.window.knots[self.window.live]
@@ -102,7 +102,7 @@ class HeldKnot:
         whole = self.one.problem
         fixed = self._with_outside(whole.fixed, self.one.term)
         problem = replace(whole, fixed=fixed, terms=[self.window.term(self.one.term)])
-        return KnotLoss(problem, self.one.found.fit)
+        return KnotLoss(problem, self.one.fit)
 
     def _merged(self, rows: SortedRows, places: Array) -> SortedRows:
         """The rows in a few cells. They are exact for the knot at any of the places."""
@@ -129,7 +129,7 @@ class HeldKnot:
     @cached_property
     def _whitened_in_full(self) -> Whitened:
         problem = self._true_loss.problem
-        fit = self.one.found.fit
+        fit = self.one.fit
         whiten = partial(_whiten_batch, problem.objective, fit)
         shared = SharedColumns(whiten(problem.fixed), problem.objective.whitened_residual(fit))
         return Whitened(problem.terms[0], shared, whiten)
@@ -162,12 +162,12 @@ class HeldKnot:
         found = self.one.found
         if len(found.knots) == 1 and self.window.is_whole:
             return found.fit
-        fit = self._true_loss.problem.fit([self.knots], found.fit)
+        fit = self._true_loss.problem.fit([self.knots], self.one.fit)
         if fit is not None:
             return fit
         # The other knots' steps separate the data, so no other place will have a fit either.
         params = np.pad(found.params, (0, found.n_found))[self.positions]
-        return replace(found.fit, params=params[: -len(self.places)])
+        return replace(self.one.fit, params=params[: -len(self.places)])
 
     def _solve(self, whitened: Whitened, sets: Array, held: Array, dispersion: float) -> Batch:
         """The fits, with a step for each live knot that is found and not held."""

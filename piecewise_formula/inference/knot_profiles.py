@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays import Array
 from ..messages import progress
 from ..search.loss import KnotLoss, LeastSquaresLoss
+from ..search.parts import Parts
 from ..search.polish import polish
 from .calibration import jump_cutoff
 from .estimate import critical
@@ -146,19 +147,22 @@ class KnotProfiles:
 def _off_the_candidates(found: FoundKnots) -> FoundKnots:
     """The model at the best knots nearby, where the search was kept to candidates."""
     terms = list(found.problem.terms)
-    knots = list(found.knots)
+    parts = Parts(found.problem, found.knots, fit=found.known_fit)
+    knots = parts.knots
     for index, term in enumerate(found.problem.terms):
         if term.constraints.candidates is None or term.basis.jump or not found.counts[index]:
             continue
-        terms[index] = replace(term, constraints=replace(term.constraints, candidates=None))
-        alone = replace(found.problem, terms=terms).only(index, knots)
+        anywhere = replace(term.constraints, candidates=None)
+        terms[index] = replace(term, constraints=anywhere)
+        part = parts[index]
+        alone = replace(part.problem, terms=[replace(part.problem.terms[0], constraints=anywhere)])
         response = alone.objective.as_least_squares()
         loss = (
-            KnotLoss(alone, found.fit)
+            KnotLoss(alone, part.share_of(found.fit))
             if response is None
             else LeastSquaresLoss.of(alone, *response)
         )
-        knots[index] = polish(loss, knots[index][None])[0][0]
+        parts.move(index, polish(loss, knots[index][None])[0][0])
     if terms == list(found.problem.terms):
         return found
     problem = replace(found.problem, terms=terms)

@@ -1,7 +1,7 @@
 """The linearised design as a least-squares problem, and the dispersion of each contrast in it."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -57,10 +57,31 @@ class Linearised:
         span, mix = orthonormal(objective.whiten(self.found.linearised_design(), self.found.fit))
         return span, mix, residualize(objective.whitened_residual(self.found.fit), span)
 
+    @cached_property
     def unit_cov(self) -> Array:
         """The covariance of the whitened design, at unit dispersion."""
         mix = self._whitened[1]
         return mix.T @ mix
+
+    def uncorrelated(self, rows: Array) -> Array:
+        """Combinations of the contrasts that are uncorrelated and of unit variance, one per row."""
+        return orthonormal(rows @ self._whitened[1].T)[1]
+
+    def beyond(self, smaller: Array) -> Array:
+        """Uncorrelated contrasts that are all zero in the model with the `smaller` design."""
+        span, _, _ = self._whitened
+        whiten = partial(self.found.problem.objective.whiten, fit=self.found.fit)
+        inside = orthonormal(whiten(smaller))[0] @ span.T
+        outside = np.linalg.svd(inside)[2][len(inside) :]
+        return outside @ span @ whiten(self.found.linearised_design()).T
+
+    def regression(self, rows: Array, positions: Array) -> tuple[Array, Array]:
+        """How the contrasts vary with the parameters at `positions`, and the variance left."""
+        mix = self._whitened[1]
+        span, to_parameters = orthonormal(mix.T[positions])
+        directions = rows @ mix.T
+        left = residualize(directions, span)
+        return directions @ span.T @ to_parameters, dot(left, left)
 
     @cached_property
     def _robust(self) -> RobustVariance:
@@ -109,7 +130,7 @@ class Linearised:
             return dot(rows @ cov, rows)
 
         exact = variances(self._exact_cov)
-        whitened = variances(self.unit_cov())
+        whitened = variances(self.unit_cov)
         return np.divide(
             exact, whitened, out=np.ones(len(rows)), where=(whitened > 0) & (exact > 0)
         )

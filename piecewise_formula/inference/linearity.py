@@ -68,6 +68,7 @@ def sup_test(
         return TestResult(0.0, 1.0, null, "an exact fit with no knot")
 
     most = int(np.clip(_NUMBERS / (design.size + len(residual)), *_PLACES)) // len(problem.terms)
+    most = max(most, _FEWEST_PLACES)
     to_the_edges = objective.sums_squares and not dependence.robust
     rivals = (
         objective.whiten(columns, fit)

@@ -14,48 +14,40 @@ from .found import FoundKnots
 def relaxed(term: SearchedTerm) -> SearchedTerm:
     """The term with only the constraints that bind the truth: its bounds."""
     constraints = term.constraints
-    if not term.basis.jump:
-        return replace(term, constraints=replace(constraints, min_size=1, candidates=None))
-    least = 1 if term.basis.flat else 2  # a line of its own needs two values
-    return replace(
-        term, constraints=replace(constraints, min_size=least, candidates=constraints.values)
-    )
+    candidates = constraints.values if term.basis.jump else None
+    loose = replace(constraints, min_size=term.basis.least_size, candidates=candidates)
+    return replace(term, constraints=loose)
 
 
 class OneTerm:
     """The problem for the term `index`, with the other terms linearised, and no min_size.
 
-    Its fixed columns have the model's parameters at `positions`.
+    Its fixed columns have the model's parameters at `positions`, and `fit` is on its rows.
     """
 
     def __init__(self, found: FoundKnots, index: int) -> None:
-        others = [other for other in range(len(found.knots)) if other != index]
-        steps = [found.steps[found.among_found(other)] for other in others]
-        problem = found.problem.only(index, found.knots, *steps)
+        part = found.linearised_parts[index]
+        problem = part.problem
         self.found = found
+        self.fit = part.share_of(found.fit)
         self.index = index
         self.term = relaxed(problem.terms[0])
         self.problem = replace(problem, terms=[self.term])
-        self.positions = np.concatenate(
-            [
-                found.order[: len(found.problem.fixed)],
-                *(found.positions(other).ravel() for other in others),
-                *(found.shifts(other) for other in others),
-            ]
-        )
+        shifts = len(found.params) + np.arange(found.n_found)
+        self.positions = np.append(found.order, shifts)[part.positions]
         is_least_squares = problem.objective.as_least_squares() is not None
         self.by_least_squares = is_least_squares or problem.nearly_quadratic
 
     @cached_property
     def rows(self) -> SortedRows:
         """The working problem at the fit."""
-        return SortedRows.of(self.problem.working_fixed, self.term, *self.found.fit.working())
+        return SortedRows.of(self.problem.working_fixed, self.term, *self.fit.working())
 
     @cached_property
     def partial_response(self) -> WeightedResponse:
         """The working response, less all that the other columns explain."""
         found = self.found
-        y, weights = found.fit.working()
+        y, weights = self.fit.working()
         params = found.params[found.positions(self.index).ravel()]
         own = params @ self.term.columns(found.knots[self.index])
-        return WeightedResponse(y - found.fit.predictor + own, weights)
+        return WeightedResponse(y - self.fit.predictor + own, weights)

@@ -2,34 +2,21 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, dot, null_space
+from ..arrays import Array, null_space
 from ..messages import progress
+from .along import Along, TraceReader
 from .contrasts import Contrasts
 from .estimate import critical, estimable, two_sided
 from .knot_profiles import KnotProfiles
 from .linearised import Linearised
 from .method import ContrastResult, IntervalMethod, KnotResult, Wald
-from .trace import Trace
 
-# A fit at which a contrast has this many times its usual variance sets no bound on it.
-_UNBOUNDED = 1e8
 # About how many fits a trace has.
 _FITS_PER_TRACE = 60
 _TINY = np.finfo(float).tiny
-
-
-class _Along(NamedTuple):
-    """Each fit's excess loss, and its contrasts' values and variances at unit dispersion."""
-
-    excess: Array
-    values: Array
-    variances: Array
-    unbounded: Array
-    inflation: float
 
 
 class Profile(IntervalMethod):
@@ -73,45 +60,57 @@ class Profile(IntervalMethod):
         factors = self.linearised.curvature_factors(rows, held=True)
 
         # The estimate itself belongs to every interval.
-        lower = upper = wald.value
+        lower = wald.value.copy()
+        upper = wald.value.copy()
         to_zero = np.where(wald.value == 0, 0, np.inf)
-        for fits in self._fits(contrasts, rows, wald.value):
-            scales = dispersions * fits.inflation
-            ratios = fits.excess[:, None] / scales
-            variances = fits.variances * factors * scales
-            margins = np.sqrt(np.where(ratios <= cutoff, cutoff - ratios, np.nan) * variances)
-            ends = np.array([fits.values - margins, fits.values + margins])
-            outward = np.array([-np.inf, np.inf])[:, None, None]
-            ends = np.where(fits.unbounded & (np.sign(ends) == np.sign(outward)), outward, ends)
-            lower = np.fmin(lower, np.fmin.reduce(ends[0]))
-            upper = np.fmax(upper, np.fmax.reduce(ends[1]))
-            # The interval holds zero as soon as some fit inside it is at zero, or beyond.
-            short = np.maximum(fits.values * np.sign(wald.value), 0)
-            with np.errstate(divide="ignore"):
-                extra = np.divide(short**2, variances, out=np.zeros_like(short), where=short > 0)
-            to_zero = np.minimum(to_zero, np.min(ratios + extra, axis=0))
+        for fits in self._fits(contrasts, rows):
+            some = fits.which
+            scales = dispersions[some] * fits.inflation
+            low, high, ratios = fits.extent(
+                scales, factors[some], cutoff[some], np.sign(wald.value[some])
+            )
+            lower[some] = np.fmin(lower[some], low)
+            upper[some] = np.fmax(upper[some], high)
+            to_zero[some] = np.minimum(to_zero[some], ratios)
 
         known = ~np.isnan(wald.value) & estimable(rows, self._unseen)
         pvalue = np.where(lower < upper, two_sided(np.sqrt(np.maximum(to_zero, 0)), df), np.nan)
         pvalue, lower, upper = np.where(known, [pvalue, lower, upper], np.nan)
         return wald._replace(pvalue=pvalue, lower=lower, upper=upper)
 
-    def _fits(self, contrasts: Contrasts, linearised: Array, value: Array) -> Iterator[_Along]:
-        """The contrasts along each trace, or at the one fit if no knot was found."""
-        if not self.found.n_found:
-            variances = dot(linearised @ self.linearised.unit_cov(), linearised)
-            yield _Along(np.zeros(1), value[None], variances[None], np.array(False), 1.0)
-        shifts = linearised[:, len(self.found.params) :]
-        for term in range(len(self.found.knots)):
-            for trace in progress(self.profiles.traces(term), "Making intervals"):
-                knots = [own[None] for own in self.found.knots]
-                knots[term] = trace.fits.sets
-                moved = contrasts.rows_at(knots)
-                rows = np.concatenate([moved, np.tile(shifts, (len(moved), 1, 1))], axis=2)
-                along = _along(trace, rows[..., trace.positions], contrasts.constants)
+    def _fits(self, contrasts: Contrasts, linearised: Array) -> Iterator[Along]:
+        """The contrasts along each trace that concerns them, or else at the one fit."""
+        reader = TraceReader(self.linearised, contrasts, linearised)
+        concerned = self._concerned(contrasts, linearised)
+        untraced = np.flatnonzero(~concerned.any(axis=0))
+        if len(untraced):
+            yield reader.at_centre(untraced)
+        for term in progress(np.flatnonzero(concerned.any(axis=1)).tolist(), "Making intervals"):
+            which = np.flatnonzero(concerned[term])
+            for trace in self.profiles.traces(term):
+                along = reader.along(term, trace, which)
                 if not contrasts.moving:
-                    along.unbounded[self._in_a_step(term, trace.fits.sets, contrasts.rows)] = True
+                    rows = contrasts.rows[which]
+                    along.unbounded[self._in_a_step(term, trace.fits.sets, rows)] = True
                 yield along
+
+    def _concerned(self, contrasts: Contrasts, linearised: Array) -> Array:
+        """For each term and contrast, whether the term's traces have a say in the interval.
+
+        A contrast of some levels of by= is all but linear in the knots of the other levels.
+        """
+        found = self.found
+        families = np.array(
+            [one.member.family if one.member else -1 for one in found.problem.terms]
+        )
+        concerned = np.ones((len(families), len(linearised)), bool)
+        for term in np.flatnonzero(families >= 0).tolist():
+            concerned[term] = linearised[:, found.positions(term).ravel()].any(axis=1)
+        for part in contrasts.moving:
+            concerned[part.term] |= part.multipliers.any(axis=0)
+        for family in np.unique(families):
+            concerned[families == family] |= ~concerned[families == family].any(axis=0)
+        return concerned & (np.array(found.counts) > 0)[:, None]
 
     def _in_a_step(self, term: int, sets: Array, rows: Array) -> Array:
         """For each set and contrast, whether that has the slope of a segment which is a mere step.
@@ -128,18 +127,3 @@ class Profile(IntervalMethod):
         own = rows[:, self.found.positions(term)].swapaxes(1, 2)
         has_slope = np.count_nonzero(own @ only_one_slope, axis=1) > 0
         return (inside <= 1) @ has_slope.T
-
-
-def _along(trace: Trace, rows: Array, constants: Array | float) -> _Along:
-    """Contrasts along a trace. `rows` is shaped (fits or 1, contrasts, parameters)."""
-    fits = trace.fits
-    own = rows @ fits.roots.swapaxes(1, 2)
-    on_fixed = rows[..., : trace.shared_root.shape[1]]
-    if (on_fixed == on_fixed[:1]).all():  # as nearly always, which saves a product for each fit
-        on_fixed = on_fixed[:1]
-    shared = on_fixed @ trace.shared_root.T
-    variances = dot(own, own) + dot(shared, shared)
-    usual = variances[trace.centre]
-    unbounded = (variances > _UNBOUNDED * usual) & (usual > 0)
-    values = (rows @ fits.params[..., None])[..., 0] + constants
-    return _Along(fits.excess - trace.least, values, variances, unbounded, trace.inflation)

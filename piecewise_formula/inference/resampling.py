@@ -99,10 +99,7 @@ def resampled_searches(
     unsorted = np.argsort(found.order)
     rank = len(orthonormal(problem.design(found.knots))[0])
     for rows, labels in drawn_rows(units, rng):
-        terms = [
-            SearchedTerm.of(one.x[rows], one.multipliers[:, rows], one.basis, one.constraints, None)
-            for one in problem.terms
-        ]
+        terms = [term.on_rows(rows) for term in problem.terms]
         if not all(map(SearchedTerm.has_room, terms, found.counts)):
             yield None
             continue

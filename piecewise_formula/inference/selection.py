@@ -8,8 +8,10 @@ import numpy as np
 import scipy
 
 from ..arrays import Array, dot, group_sums, orthonormal, residualize
+from ..messages import progress
 from ..objectives.base import Fit
 from ..search.driver import DEFAULT_SOLVER
+from ..search.parts import Parts
 from ..search.problem import Problem
 from ..search.solver import Solution
 from .autoregression import Autoregression
@@ -194,11 +196,15 @@ def choose(
     selections = {}
     for _ in range(_MAX_ROUNDS):
         before = list(chosen)
-        for index in automatic:
-            alone = problem.only(index, [solutions[-1].knots for solutions in found])
-            solutions, selections[index] = _by_criterion(alone, counts[index], dependence)
+        parts = Parts(problem, [solutions[-1].knots for solutions in found])
+        for index in progress(automatic, "Counting each term's knots"):
+            part = parts[index]
+            solutions, selections[index] = _by_criterion(
+                part.problem, counts[index], dependence.of_part(part)
+            )
             chosen[index] = int(np.nanargmin(selections[index].criteria))
             found[index] = solutions[: chosen[index] + 1]
+            parts.move(index, found[index][-1].knots)
         if len(counts) == 1 or chosen == before:
             break
         found = DEFAULT_SOLVER.solve_terms(problem, chosen)

@@ -1,20 +1,42 @@
 """A model whose searched terms are placeholders, from which a search reads its arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
-from ..formulas.code import Code, rewrite_calls
+from ..formulas.code import Code, read_code, rewrite_calls
 from ..formulas.data import Scope
 from ..formulas.design import Design
 from ..formulas.engines import read_design
 from ..formulas.placeholder import PlaceholderTerm, check_placeholders, with_placeholders
 from ..formulas.registration import term_kind
+from ..search.problem import Member
+from ..terms.term import Term
 from .adapter import SEARCHED, ModelAdapter
 from .builder import ModelBuilder
+
+
+class Slot(NamedTuple):
+    """A term that gets knots of its own, on the draft's rows. With by=, it is one `level`'s."""
+
+    placeholder: PlaceholderTerm
+    term: Term
+    x: Array
+    multipliers: Array
+    level: Hashable = None
+    member: Member | None = None
+
+    @property
+    def title(self) -> str:
+        """What a message calls it."""
+        name = self.placeholder.variable
+        if self.member is None:
+            return name
+        return f"{name} for {read_code(self.placeholder.code.by).label} = {self.level}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,22 +64,43 @@ class DraftModel:
         adapter = marked.adapted(matrices, matrices.endog, matrices.exog, **quick)
         return cls(adapter, design, placeholders, matrices.kept)
 
-    def x(self, placeholder: PlaceholderTerm) -> Array:
-        return placeholder.term.x if self.kept.all() else placeholder.term.x[self.kept]
-
-    def multipliers(self, placeholder: PlaceholderTerm) -> Array:
-        """What multiplies a searched term, shaped (multipliers, rows)."""
-        return self.adapter.exog.T[self.design.positions(placeholder.factor_in(self.design))[0]]
+    @cached_property
+    def slots(self) -> list[Slot]:
+        """What is searched: each placeholder's term, or with by= that of each level."""
+        slots = []
+        for family, placeholder in enumerate(self.placeholders):
+            whole = placeholder.term
+            x = whole.x if self.kept.all() else whole.x[self.kept]
+            multipliers = self.adapter.exog.T[
+                self.design.positions(placeholder.factor_in(self.design))[0]
+            ]
+            if isinstance(whole, Term):
+                slots.append(Slot(placeholder, whole, x, multipliers))
+                continue
+            codes = whole.codes[self.kept]
+            for position, (level, term) in enumerate(zip(whole.levels, whole.terms, strict=True)):
+                rows = codes == position
+                if not rows.any():
+                    raise ValueError(
+                        f"The level {level!r} has no row without a missing value; drop its rows."
+                    )
+                slots.append(
+                    Slot(placeholder, term, x, multipliers * rows, level, Member(family, rows))
+                )
+        return slots
 
     def fixed(self) -> Array:
         """The columns that no knot moves, shaped (columns, rows)."""
         moving = [self.design.positions(one.factor_in(self.design))[0] for one in self.placeholders]
         return np.ascontiguousarray(np.delete(self.adapter.exog.T, np.concatenate(moving), axis=0))
 
-    def calls(self, knots: Sequence[Array]) -> dict[str, str]:
-        """For each searched term as the user wrote it, the call that has these knots instead."""
-        pairs = zip(self.placeholders, knots, strict=True)
-        return {one.code.text: one.written(at) for one, at in pairs}
+    def calls(self, terms: Sequence[Term]) -> dict[str, str]:
+        """For each searched term as the user wrote it, the call that has its slots' new terms."""
+        pairs = list(zip(self.slots, terms, strict=True))
+        return {
+            one.code.text: one.written([term for slot, term in pairs if slot.placeholder is one])
+            for one in self.placeholders
+        }
 
 
 def _marked(placeholders: list[PlaceholderTerm], scope: Scope, formula: str) -> str:
@@ -70,6 +113,11 @@ def _marked(placeholders: list[PlaceholderTerm], scope: Scope, formula: str) -> 
             raise ValueError(
                 f"{call.text} in {formula!r} must be the model's only searched term, written as in "
                 "its formula; both then have the same knots."
+            )
+        if call.by:
+            raise ValueError(
+                f"{call.text} in {formula!r} has by=, and random slopes cannot follow knots that "
+                "differ by level; write x in its place."
             )
         return SEARCHED
 

@@ -132,6 +132,8 @@ class FittedModel:
         """
         if factor.term:
             return factor.term.x[self.adapter.fitted_rows(len(factor.term.x))]
+        if factor.codes is not None:
+            return factor.codes[self.adapter.fitted_rows(len(factor.codes))]
         for block in self.design.blocks:
             if block.factors != (factor,):
                 continue

@@ -70,16 +70,25 @@ class Objective(ABC):
     sums_squares: ClassVar[bool] = False
     #: Whether adding a constant to the predictor changes nothing, so that a design needs none.
     absorbs_constant: ClassVar[bool] = False
+    #: Whether the loss is a sum over the rows, so that it can be taken `on_rows`.
+    adds_over_rows: ClassVar[bool] = False
     #: The most places on a grid that are worth a fit each.
     max_grid: ClassVar[int] = 160
 
     assumed = Dispersion()
     #: The observations that frequency weights add to the rows.
     n_repeats = 0.0
+    #: The last rows that are no observations, but stand for other rows.
+    n_anchors = 0
 
     @abstractmethod
     def fit(self, design: Array, start: Fit | None = None) -> Fit | None:
         """The best fit, or None if it separates or does not converge. `start` is a nearby fit."""
+
+    @property
+    def follows_knots(self) -> bool:
+        """Whether the loss itself depends on the searched term's columns, `with_term`."""
+        return False
 
     def with_term(self, columns: Callable[[], Array]) -> "Objective":
         """The objective when the searched term has these columns, which few objectives ask for."""
@@ -89,13 +98,18 @@ class Objective(ABC):
         """This objective of a resample, following the searched term as the original one does."""
         return self
 
+    def on_rows(self, rows: Array, anchors: WeightedResponse, fit: Fit | None) -> "Objective":
+        """The loss of some rows near a fit, plus the least-squares loss of a few more."""
+        raise NotImplementedError
+
     def counted(self) -> Array | bool:
         """Which rows have any weight in the loss."""
         return True
 
     def n_obs(self, n_rows: int) -> float:
         """The observations that count in the loss."""
-        return np.count_nonzero(np.broadcast_to(self.counted(), n_rows)) + self.n_repeats
+        n_counted = np.count_nonzero(np.broadcast_to(self.counted(), n_rows))
+        return n_counted + self.n_repeats - self.n_anchors
 
     def identifying(self, design: Array) -> Array:
         """The part of the design that the loss can see."""

@@ -1,12 +1,13 @@
 """The deviance of a generalised linear model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
 
 from ..arrays import Array
+from .anchored import Anchored
 from .base import Dispersion, Fit, WeightedResponse
 from .newton import AT_LIMIT, Expansion, NewtonObjective
 
@@ -28,6 +29,15 @@ class Deviance(NewtonObjective):
     mean_range: tuple[float, float]
     assumed: Dispersion = Dispersion()
     n_repeats: float = 0.0
+
+    adds_over_rows = True
+
+    def on_rows(self, rows: Array, anchors: WeightedResponse, fit: Fit | None) -> Anchored:
+        offset = np.broadcast_to(self.offset, len(self.y))[rows]
+        weights = self.weights[rows]
+        n_repeats = self.n_repeats * weights.sum() / self.weights.sum()
+        own = replace(self, y=self.y[rows], weights=weights, offset=offset, n_repeats=n_repeats)
+        return Anchored(own, anchors)
 
     def _mean(self, predictor: Array) -> Array | None:
         """The mean of each row, unless one is out of range."""

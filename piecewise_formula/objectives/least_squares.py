@@ -27,8 +27,15 @@ class LeastSquares(Objective):
     y: Array
     weights: Array
     assumed: Dispersion = Dispersion()
+    n_anchors: int = 0
 
     sums_squares = True
+    adds_over_rows = True
+
+    def on_rows(self, rows: Array, anchors: WeightedResponse, fit: Fit | None) -> "LeastSquares":
+        y = np.append(self.y[rows], anchors.y)
+        weights = np.append(self.weights[rows], anchors.weights)
+        return LeastSquares(y, weights, self.assumed, len(anchors.y))
 
     def fit(self, design: Array, start: Fit | None = None) -> Fit:
         root = np.sqrt(self.weights)

@@ -147,6 +147,10 @@ class MixedLikelihood(Objective):
     def effects(self) -> RandomEffects:
         return RandomEffects.of(self.groups)
 
+    @property
+    def follows_knots(self) -> bool:
+        return self.around_term is not None
+
     def with_term(self, columns: Callable[[], Array]) -> "MixedLikelihood":
         if self.around_term is None:
             return self

@@ -10,6 +10,7 @@ import numpy as np
 import scipy
 
 from ..arrays import Array
+from .anchored import Anchored
 from .base import Dispersion, Fit, WeightedResponse
 from .newton import AT_LIMIT, Expansion, NewtonObjective
 
@@ -39,7 +40,17 @@ class NegativeBinomial(NewtonObjective):
 
     assumed = Dispersion(known=1.0)
     has_exact_curvature = False
+    adds_over_rows = True
     max_grid = 80
+
+    def on_rows(self, rows: Array, anchors: WeightedResponse, fit: Fit | None) -> Anchored:
+        """Alpha belongs to all the rows, so it stays at the fit's."""
+        assert fit is not None and fit.nuisance is not None
+        offset = np.broadcast_to(self.offset, len(self.y))[rows]
+        own = NegativeBinomial(
+            self.y[rows], self.weights[rows], offset, self.power, fit.nuisance[0]
+        )
+        return Anchored(own, anchors)
 
     def first_guess(self) -> WeightedResponse:
         shrunk = (self.y + self.y.mean()) / 2

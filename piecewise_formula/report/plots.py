@@ -1,5 +1,6 @@
 """Drawing. matplotlib is imported only when a plot is asked for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, cast
 
@@ -20,6 +21,8 @@ _N_COLOURS = 10
 _BAND_REACH = 1.0
 # The share of the axis's range that is left free at each end.
 _MARGIN = 0.05
+# The share of the height that the bar of one group's knot intervals takes.
+_KNOT_BAR = 0.012
 # Beyond these, points are drawn as an image, and knots get a smaller marker.
 _MANY_POINTS = 2000
 _MANY_KNOTS = 12
@@ -51,6 +54,8 @@ class Curve:
     knots: Points
     counterfactual: Points | None
     trends: dict[str, str]
+    #: The intervals of knots that are the curve's own, and not the whole panel's.
+    knot_intervals: Sequence[Places] = ()
 
 
 @dataclass(frozen=True)
@@ -174,6 +179,18 @@ def _draw_curve(ax: "Axes", panel: Panel, curve: Curve, index: int, limits: Arra
     if curve.counterfactual:
         name = "counterfactual" if few and not index else ""
         ax.plot(*placed(curve.counterfactual), "--", color=colour, linewidth=1.3, label=name)
+    for interval in curve.knot_intervals if few else ():
+        low, high = on_axis(interval, panel.duration_unit)
+        ax.axvspan(
+            low,
+            high,
+            ymin=index * _KNOT_BAR,
+            ymax=(index + 1) * _KNOT_BAR,
+            color=colour,
+            alpha=0.5,
+            linewidth=0,
+            label="" if index else "knot interval",
+        )
     size = 7 if few and len(curve.knots.y) <= _MANY_KNOTS else 4
     ax.plot(*placed(curve.knots), "D", color=colour, mec="black", markersize=size, zorder=4)
 

@@ -1,26 +1,33 @@
 """Effects summed over the fitted rows, as contrasts: cases averted, or a ratio of totals."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
-from ..inference.contrasts import Contrasts
+from ..inference.contrasts import Contrasts, Function
 from .quantities import Quantities, at_values
 from .scales import ResponseScale
 
+# Means in one batch of fits, which is about 8 MB.
+_BATCH = 1_000_000
+
 
 class _Total(NamedTuple):
-    """Sums of means, and the contrasts that change as they do near the fit."""
+    """Sums of means, the contrasts that change as they do near the fit, and the sums in any fit."""
 
     values: Array
     tangents: Contrasts
+    in_fits: list[Function]
 
     def __add__(self, other: "_Total") -> "_Total":  # type: ignore[override]
-        return _Total(self.values + other.values, self.tangents + other.tangents)
+        return _Total(
+            self.values + other.values, self.tangents + other.tangents, self.in_fits + other.in_fits
+        )
 
 
 class Cumulative:
@@ -38,7 +45,9 @@ class Cumulative:
         self._x = x
         self._before = before
         self._leeway = np.append(leeway, False)
-        self._values = {factor: line.fit.values(factor) for factor in line.fit.design.factors}
+        self._values = {
+            factor: line.fit.values(factor)[line.rows] for factor in [*line.still, *line.moving]
+        }
         self._cells = line.cells(line.moderators, len(line.x))
         parts = [
             self._totals(group, baseline)
@@ -54,7 +63,7 @@ class Cumulative:
     def logs(self) -> list[Contrasts]:
         """The logarithms of both totals, near the fit. An empty total counts as 1."""
         logs = []
-        for values, tangents in (self.fitted, self.counterfactual):
+        for values, tangents, in_fits in (self.fitted, self.counterfactual):
             if (values < 0).any():
                 raise ValueError(
                     "A total is negative, so the totals have no ratio; leave exp=True out."
@@ -62,7 +71,8 @@ class Cumulative:
             values = np.where(values > 0, values, 1)
             relative = tangents.times(1 / values)
             constants = np.log(values) - relative.rows @ self.line.fit.params
-            logs.append(replace(relative, constants=constants))
+            linear = replace(relative, constants=constants)
+            logs.append(replace(linear, remainders=[partial(_remainder, linear, in_fits)]))
         return logs
 
     def _rows(self, group: int, baseline: int) -> Array:
@@ -84,8 +94,8 @@ class Cumulative:
         rows = self._rows(group, baseline)
         stops = np.zeros((len(self.quantities.groups), len(self._x)), int)
         stops[group] = line.x[rows].searchsorted(self._x, "right") * (self._before == baseline)
-        offset = np.broadcast_to(fit.adapter.offset, len(line.x))[rows]
-        sizes = fit.adapter.row_sizes[rows]
+        offset = np.broadcast_to(fit.adapter.offset, len(fit.exog))[line.rows][rows]
+        sizes = fit.adapter.row_sizes[line.rows][rows]
 
         def running_sums(by_row: Array) -> Array:
             none = np.zeros((*by_row.shape[:-1], 1))
@@ -95,7 +105,17 @@ class Cumulative:
             predictor = predictors.rows @ fit.params + offset
             tangents = predictors.times(sizes * self.scale.derivative(predictor))
             means = sizes * self.scale.mean(predictor)
-            return _Total(running_sums(means), tangents.combined(running_sums))
+
+            def in_fits(knots: Sequence[Array], params: Array) -> Array:
+                sums = []
+                for some in np.array_split(
+                    np.arange(len(params)), min(1 + len(params) * len(rows) // _BATCH, len(params))
+                ):
+                    at = predictors.values_at([sets[some] for sets in knots], params[some])
+                    sums.append(running_sums(sizes * self.scale.mean(at + offset)))
+                return np.concatenate(sums)
+
+            return _Total(running_sums(means), tangents.combined(running_sums), [in_fits])
 
         values = {factor: value[rows] for factor, value in self._values.items()}
         extended = {factor: line.own_segments(factor)[baseline] for factor in line.terms}
@@ -104,3 +124,12 @@ class Cumulative:
             total(at_values(fit.design, values, searched)),
             total(at_values(fit.design, values, searched, extended)),
         )
+
+
+def _remainder(
+    linear: Contrasts, in_fits: list[Function], knots: Sequence[Array], params: Array
+) -> Array:
+    """The logarithms of some totals, less their linear part. It is 0 where there is none."""
+    with np.errstate(all="ignore"):
+        logs = np.log(sum(total(knots, params) for total in in_fits))
+    return np.where(np.isfinite(logs), logs - linear.values_at(knots, params), 0)

@@ -1,6 +1,7 @@
 """The numbers behind the plot of a fit."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -81,7 +82,7 @@ class FitPlot:
         self.log_scale = LogScale.of(line.fit, "exp=True") if view.exp else None
         self.reference = None if view.reference is None else reference_on(line, view.reference)
         if self.reference is None and adapter.scale_name == "hazard":  # it has no level of its own
-            self.reference = float(np.median(line.x))
+            self.reference = float(np.median(line.fit.values(next(iter(line.terms)))))
         is_linked = adapter.link is not None and adapter.scale_name != "identity"
         self.is_curved = view.exp or (is_linked and self.reference is None)
         has_response = is_linked or adapter.scale_name == "identity"
@@ -94,7 +95,7 @@ class FitPlot:
         fit = self.line.fit
         given = (self.tables.given or {}).keys()
         named = {factor for factor in fit.design.factors if factor.subject.variables & given}
-        staying = self.line.moving | self.line.moderators.keys() | named
+        staying = self.line.moving | self.line.moderators.keys() | self.line.held.keys() | named
         held = self.tables.quantities.intercept_rows[0, 0]
         shift = np.zeros(len(held))
         for block in fit.design.blocks:
@@ -139,7 +140,7 @@ class FitPlot:
         # A corner is held for both sides, so one of them must be nudged into its own segment.
         side = np.sign(segments - self.line.basis.segment_of(x))
         inside = np.where(side, np.nextafter(x, np.where(side > 0, np.inf, -np.inf)), x)
-        alone = Quantities(self.line, tables.groups.only(group), tables.uncertainty.searched)
+        alone = Quantities(self.line, tables.groups.only([group]), tables.uncertainty.searched)
         if self.reference is None:
             contrasts = alone.heights(inside, self.to_typical)
         else:
@@ -236,10 +237,13 @@ class FitPlot:
         ]
         knots = self.tables.knots()
         ends = np.column_stack([knots.lower, knots.upper]).clip(line.edges[0], line.edges[-1])
+        intervals = [line.axis.labels(pair) for pair in ends if np.isfinite(pair).all()]
+        if line.level:
+            curves = [replace(curve, knot_intervals=intervals) for curve in curves]
         has_reference = self.reference is not None
         return Panel(
             curves=curves,
-            knot_intervals=[line.axis.labels(pair) for pair in ends if np.isfinite(pair).all()],
+            knot_intervals=[] if line.level else intervals,
             x_label=x_label(line),
             y_label=self._y_label(),
             level=1 - self.tables.alpha,
@@ -247,6 +251,14 @@ class FitPlot:
             duration_unit=line.axis.duration_unit,
             is_log=self.view.exp,
             no_effect=float(self.view.exp) if has_reference else None,
-            rug=line.axis.labels(thin(np.sort(line.x), _RUG)) if has_reference else None,
+            rug=line.axis.labels(thin(np.sort(line.fit.values(next(iter(line.terms)))), _RUG))
+            if has_reference
+            else None,
             trend_unit=line.axis.per or (line.name if line.name.lower() in SECONDS_PER else "unit"),
         )
+
+
+def fit_panel(tables: Sequence[Tables], view: View) -> Panel:
+    """The panel of one variable, with the curves of all its lines."""
+    panels = [FitPlot(one, view).panel() for one in tables]
+    return replace(panels[0], curves=[curve for panel in panels for curve in panel.curves])

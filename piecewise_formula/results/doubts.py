@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, orthonormal, residualize
 from ..formulas.design import written_formula
 from ..inference.dependence import usual_lags
 from ..inference.found import FoundKnots
@@ -17,6 +17,7 @@ from ..search.constraints import KnotConstraints
 from ..search.driver import DEFAULT_SOLVER
 from ..search.problem import SearchedTerm
 from ..search.solver import Solution
+from .equations import origin_of
 from .lines import Line
 from .uncertainty import Uncertainty
 
@@ -29,22 +30,52 @@ _CLEAR_AUTOCORRELATION = 2.5
 _LEAST_AUTOCORRELATION = 0.1
 # With few knots, the default limit is set by the data, which could hardly support more.
 _FEW_KNOTS = 2
+# What a projection leaves of heights near 1 is more than rounding above this.
+_OUTSIDE_THE_SPAN = 1e-6
 
 
-def warn_of_repeated_x(line: Line) -> None:
+def warn_of_meeting_lines(lines: Sequence[Line]) -> None:
+    """The levels of by= need levels of their own in the model, or else they meet at the origin."""
+    line = lines[0]
+    fit = line.fit
+    if not line.level or len(lines) == 1 or line.level.term.has_origin:
+        return
+    if any(term.basis.zero_at is not None for term in line.terms.values()):
+        return
+    moving = line.moving | line.siblings
+    still = [block.columns for block in fit.design.blocks if not moving.intersection(block.factors)]
+    others = np.vstack([np.ones(len(fit.exog)), *(fit.exog.T[columns] for columns in still)])
+    # Levels that the model has can be given any heights, such as these.
+    heights = fit.adapter.identifying(np.sqrt(fit.values(line.level.by))[None])
+    left = residualize(heights, orthonormal(fit.adapter.identifying(others))[0])
+    if np.abs(left).max() > _OUTSIDE_THE_SPAN:
+        by = line.level.by.code.text
+        warn(
+            f"The model has no term for {by}, so the lines of its levels must meet at the origin, "
+            f"{line.name} = {origin_of(line)}. Add + C({by}) to the formula, or if they should "
+            "meet, say where with origin= or zero_at=."
+        )
+
+
+def warn_of_repeated_x(lines: Sequence[Line]) -> None:
     """In x + hinge(x, 30) the pseudo-inverse splits the first slope between two equal columns."""
+    line = lines[0]
     with_x = [factor for factor, term in line.terms.items() if not term.basis.flat]
     repeats = with_x if line.linear else with_x[1:]
     if not repeats or line.fit.estimate.null_space is None or not len(line.fit.estimate.null_space):
         return
     without_x = {}
-    for factor in repeats:
-        term = line.terms[factor]
-        without_x[factor] = replace(term, basis=replace(term.basis, kind="hinge", flat=(0,)))
+    calls = {factor.code.text for factor in repeats}
+    for factor, term in (pair for one in lines for pair in one.terms.items()):
+        if factor.code.text in calls:
+            without_x[factor] = replace(term, basis=replace(term.basis, kind="hinge", flat=(0,)))
+    remedy = f"fit {written_formula(line.fit.formula, without_x)!r}"
+    if line.level and line.linear:  # or else the levels would have to share their first slope
+        remedy = f"take the plain {line.name} out"
     warn(
         f"{line.name} enters this model twice, as a piecewise term already includes it. The slopes "
-        "here are right, but fit.summary() splits them. To make it right too, fit "
-        f"{written_formula(line.fit.formula, without_x)!r}."
+        "here are right, but fit.summary() splits them. To make it right too, "
+        f"{remedy}."
     )
 
 
@@ -58,8 +89,8 @@ class Doubts:
     term: int
     solutions: Sequence[Solution]
 
-    def warn(self, is_automatic: bool, default_limit: int | None) -> None:
-        """Give the first doubt that holds. A misplaced knot would explain the later ones."""
+    def first(self, is_automatic: bool, default_limit: int | None) -> str | None:
+        """The first doubt that holds. A misplaced knot would explain the later ones."""
         count = self.found.counts[self.term]
         doubts: list[Callable[[], str | None]] = []
         if count and not is_automatic:
@@ -71,8 +102,7 @@ class Doubts:
         if count > _FEW_KNOTS and count == default_limit:
             doubts.append(self._at_most)
         doubts.append(self._autocorrelated)
-        if message := next(filter(None, (doubt() for doubt in doubts)), None):
-            warn(message)
+        return next(filter(None, (doubt() for doubt in doubts)), None)
 
     @property
     def _searched(self) -> SearchedTerm:
@@ -89,11 +119,12 @@ class Doubts:
     def _beats(self, worse: float, better: float, ratio: float) -> bool:
         """Whether one loss is below another by more than this likelihood ratio."""
         objective = self.found.problem.objective
-        df = max(
-            self.uncertainty.fit.adapter.n_obs - len(self.found.params) - self.found.n_found, 1
-        )
+        n_obs = self.uncertainty.fit.adapter.n_obs
+        df = max(n_obs - len(self.found.params) - self.found.n_found, 1)
         if objective.sums_squares and objective.assumed.known is None:
-            dispersion = better / df
+            # The loss of a level of by= may be that of its own rows alone.
+            share = len(self._searched.order) / n_obs if objective.adds_over_rows else 1
+            dispersion = better / (df * share)
         else:
             dispersion = objective.dispersion(self.found.fit, df)
         return bool(worse - better > ratio * dispersion + self._rounding)
@@ -101,22 +132,23 @@ class Doubts:
     def _name(self, which: Array) -> str:
         """The first of some of the term's knots."""
         knots = self.line.axis.text(self.found.knots[self.term])
-        return f"{self.line.name} = {knots[which.argmax()]}"
+        level = self.line.title.removeprefix(self.line.name)
+        return f"{self.line.name} = {knots[which.argmax()]}{level}"
 
     def _unidentified(self) -> str | None:
         if self._beats(self.solutions[-2].loss, self._loss, _GAIN_OF_A_KNOT):
             return None
         count = self.found.counts[self.term]
         return (
-            f"The data do not identify {count} knot{'s' * (count > 1)} in {self.line.name}: the "
+            f"The data do not identify {count} knot{'s' * (count > 1)} in {self.line.title}: the "
             "fit is hardly better than with one fewer, so a place is arbitrary. See "
             "test_linearity(), or try find='auto'."
         )
 
     def _at_most(self) -> str:
         return (
-            f"find='auto' chose {self.found.counts[self.term]} knots in {self.line.name}, the most "
-            "that it tried; raise max_knots to try more."
+            f"find='auto' chose {self.found.counts[self.term]} knots in {self.line.title}, the "
+            "most that it tried; raise max_knots to try more."
         )
 
     @cached_property
@@ -132,8 +164,8 @@ class Doubts:
 
     def _better_under(self, constraints: KnotConstraints) -> Array | None:
         """The found knots under other constraints, if they fit clearly better."""
-        problem = self.found.problem.only(self.term, self.found.knots)
-        problem = replace(problem, terms=[replace(self._searched, constraints=constraints)])
+        problem = self.found.parts[self.term].problem
+        problem = replace(problem, terms=[replace(problem.terms[0], constraints=constraints)])
         best = DEFAULT_SOLVER.solve(problem, self.found.counts[self.term])[-1]
         if not self._beats(self._loss, best.loss, _GAIN_OF_A_PLACE):
             return None
@@ -173,8 +205,9 @@ class Doubts:
     def _one_row(self) -> str | None:
         if not self._cramped.any() or self._loss <= self._rounding:
             return None
-        problem = self.found.problem.only(self.term, self.found.knots)
-        counts = Counts(problem, self.solutions[-2:], self.uncertainty.fit.adapter.dependence)
+        part = self.found.parts[self.term]
+        dependence = self.uncertainty.fit.adapter.dependence.of_part(part)
+        counts = Counts(part.problem, self.solutions[-2:], dependence)
         if not counts.rests_on_one_row(1):
             return None
         return (
@@ -208,10 +241,12 @@ class Doubts:
             return None
         if adapter.sums_squares:  # the host has all that is needed, which saves a fit
             columns, y = adapter.whitened
-            residual = y - self.found.params @ columns
+            residual = y.copy()
+            residual[self.line.rows] -= self.found.params @ columns[:, self.line.rows]
         else:
             residual = objective.whitened_residual(self.found.fit)
-        for name, series in [(self.line.name, self._along_x(residual)), ("the rows", residual)]:
+        along = {self.line.title: self._along_x(residual), "the rows": residual[self.line.rows]}
+        for name, series in along.items():
             rho = series[1:] @ series[:-1] / (series @ series or 1)
             if rho > max(_CLEAR_AUTOCORRELATION / np.sqrt(len(series)), _LEAST_AUTOCORRELATION):
                 remedy = {"cov_type": "HAC", "cov_kwds": {"maxlags": usual_lags(len(series)) + 1}}

@@ -1,6 +1,8 @@
 """The table of effects: the line against a reference, or against a baseline segment extended."""
 
 from dataclasses import dataclass
+from functools import cache
+from operator import sub
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from ..inference.totals import Totals
 from ..messages import check_choice
 from .cumulative import Cumulative
 from .lines import Line
+from .quantities import Quantities
 from .scales import LogScale
 from .tables import Tables, named
 
@@ -34,7 +37,7 @@ def baselines_of(line: Line, segments: Array, baseline: int | None) -> Array:
     is_whole = isinstance(baseline, int | np.integer) and not isinstance(baseline, bool)
     if not (is_whole and 0 <= baseline < line.n_segments):
         raise ValueError(
-            f"baseline={baseline!r} is not a segment of {line.name}; use a number from 0 to "
+            f"baseline={baseline!r} is not a segment of {line.title}; use a number from 0 to "
             f"{line.n_segments - 1}, as in segments(). To compare with a value, use reference=."
         )
     return np.full(len(segments), baseline)
@@ -65,17 +68,18 @@ class Effects:
         line = tables.line
         places = tables.numbers(x, "x")
         if self.reference is None:
-            before = baselines_of(line, line.basis.segment_of(places), self.baseline)
-            contrasts = tables.quantities.effects(places, before)
-            compared = {"baseline": tables.for_each_group(before)}
+            contrasts = tables.contrasts(
+                lambda one: one.effects(places, self._before(one.line, places))
+            )
+            compared = {"baseline": tables.for_each_group(self._before(line, places))}
         else:
             reference = reference_on(line, self.reference)
-            contrasts = tables.quantities.against(places, reference)
+            contrasts = tables.contrasts(lambda one: one.against(places, reference))
             compared = {"reference": tables.places(np.full(len(places), reference))}
 
         scale = LogScale(1.0)
         if self.cumulative:
-            result = self._summed(places, before)
+            result = self._summed(places)
             result.pvalue[tables.uncertainty.is_spoilt(contrasts)] = np.nan
         else:
             result = tables.uncertainty.read(contrasts, tables.alpha)
@@ -86,25 +90,41 @@ class Effects:
         name = "x" if line.name in columns else line.name
         return tables.frame({name: tables.places(places)} | columns, len(places), per_unit=False)
 
-    def _summed(self, places: Array, before: Array) -> ContrastResult:
+    def _before(self, line: Line, places: Array) -> Array:
+        return baselines_of(line, line.basis.segment_of(places), self.baseline)
+
+    def _summed(self, places: Array) -> ContrastResult:
         """The difference of the totals, or with `exp` the logarithm of their ratio."""
         tables = self.tables
         self._check_given()
-        leeway = tables.uncertainty.found(tables.line) & (not self.exp)
-        totals = Cumulative(tables.quantities, places, before, leeway)
-        if totals.scale.is_linear and not self.exp:
-            return tables.method.contrasts(totals.difference(), tables.alpha)
-        fitted, counterfactual = totals.logs()
+
+        @cache
+        def totals(quantities: Quantities) -> Cumulative:
+            line = quantities.line
+            leeway = tables.uncertainty.found(line) & (not self.exp)
+            return Cumulative(quantities, places, self._before(line, places), leeway)
+
         if self.exp:
-            return tables.method.contrasts(fitted - counterfactual, tables.alpha)
-        difference = Totals(
-            [fitted, counterfactual], [1, -1], tables.method, tables.uncertainty.wald
-        )
-        return difference.result(tables.alpha)
+            return tables.method.contrasts(
+                tables.contrasts(lambda one: sub(*totals(one).logs())), tables.alpha
+            )
+        if totals(tables.quantities).scale.is_linear:
+            return tables.method.contrasts(
+                tables.contrasts(lambda one: totals(one).difference()), tables.alpha
+            )
+        logs = totals(tables.quantities).logs()
+        if tables.controls:
+            logs += totals(tables.controls).logs()[::-1]
+        signs = [1, -1] * (len(logs) // 2)
+        return Totals(logs, signs, tables.method, tables.uncertainty.wald).result(tables.alpha)
 
     def _check_given(self) -> None:
         line = self.tables.line
-        groupings = {name for factor in line.groupings for name in line.fit.variables_of(factor)}
+        groupings = {
+            name
+            for factor in [*line.groupings, *line.held]
+            for name in line.fit.variables_of(factor)
+        }
         for name in (self.tables.given or {}).keys() - groupings:
             raise ValueError(
                 f"cumulative=True sums over the fitted rows, which have their own {name}; "

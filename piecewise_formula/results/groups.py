@@ -1,7 +1,7 @@
 """The settings of the other variables at which a line is read."""
 
 import itertools
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array
-from ..formulas.design import Factor
+from ..formulas.design import Factor, Level
 from ..messages import suggestion
+from ..terms.grouped import positions_in
 from .lines import Line
 
 #: Values, or lists of values, for variables other than a line's own.
@@ -30,17 +31,19 @@ class Groups:
     @classmethod
     def of(cls, line: Line, given: Given = None, spanning: bool = False) -> "Groups":
         """With `spanning`, numeric moderators take enough values to reveal any slope they have."""
-        given = given or {}
-        still = [factor for factor in line.fit.design.factors if factor not in line.moving]
-        _check_names(line, still, given)
+        given = dict(given or {})
+        _check_names(line, given)
+        level = {line.level.by.code.label: line.level.value} if line.level else {}
+        given |= {name: value for name, value in level.items() if name in given}
+        still = [factor for factor in line.still if factor not in line.held]
         choices = _choices(line, still, given, spanning)
         combinations = list(itertools.product(*choices.values()))
         if not combinations:
             raise ValueError(f"given={given!r} holds an empty list; give at least one value.")
         chosen = dict(zip(choices, map(list, zip(*combinations, strict=True)), strict=True))
 
-        labels: dict[str, list[Hashable]] = {}
-        values = {}
+        labels = {name: [value] * len(combinations) for name, value in level.items()}
+        values = {f: value.repeat(len(combinations), axis=0) for f, value in line.held.items()}
         for factor in still:
             names = sorted(line.fit.variables_of(factor) & given.keys())
             if names:
@@ -69,17 +72,46 @@ class Groups:
             for i in range(len(self))
         ]
 
-    def only(self, index: int) -> "Groups":
-        """One of the groups."""
-        one = slice(index, index + 1)
-        labels = {name: values[one] for name, values in self.labels.items()}
-        return Groups(labels, self.cells[one], {f: value[one] for f, value in self.values.items()})
+    def only(self, indices: Sequence[int]) -> "Groups":
+        """Some of the groups."""
+        some = list(indices)
+        labels = {name: [values[i] for i in some] for name, values in self.labels.items()}
+        return Groups(
+            labels, self.cells[some], {f: value[some] for f, value in self.values.items()}
+        )
+
+    def with_level(self, line: Line, factor: Factor, position: int) -> "Groups":
+        """The same groups, but all at one level of a factor."""
+        values = self.values | {factor: np.full(len(self), position)}
+        return Groups(self.labels, line.cells(values, len(self)), values)
 
 
-def _check_names(line: Line, still: list[Factor], given: Mapping[str, object]) -> None:
+def lines_given(lines: Sequence[Line], given: Given) -> list[Line]:
+    """The lines, less those of the levels of by= that `given` leaves out."""
+
+    def is_wanted(level: Level | None) -> bool:
+        if level is None or not given or (name := level.by.code.label) not in given:
+            return True
+        return level.position in positions_in(level.term.levels, _listed(given[name]), name)
+
+    wanted = [line for line in lines if is_wanted(line.level)]
+    if not wanted:
+        raise ValueError(f"given={given!r} holds an empty list; give at least one value.")
+    return wanted
+
+
+def _listed(value: object) -> list:
+    return list(value) if pd.api.types.is_list_like(value) else [value]  # type: ignore[call-overload]
+
+
+def _check_names(line: Line, given: Mapping[str, object]) -> None:
+    if not given:
+        return
+    still = line.still
     known = {name for factor in still for name in line.fit.variables_of(factor)}
     # Tables of several lines share one `given`, which may then name this line's own variable.
     own = {line.name} if any(factor.term for factor in still) else set()
+    own |= {line.level.by.code.label} if line.level else set()
     for name in given.keys() - known - own:
         hint = suggestion(str(name), sorted(known)) if known else "this model has none."
         raise ValueError(f"given= names {name!r}, which is not another variable; {hint}")
@@ -89,7 +121,7 @@ def _choices(
     line: Line, still: list[Factor], given: Mapping[str, object], spanning: bool
 ) -> _Choices:
     choices: _Choices = {}
-    for factor in [*line.moderators, *still]:
+    for factor in sorted(still, key=lambda factor: factor not in line.moderators):
         names = sorted(line.fit.variables_of(factor))
         if given.keys() & set(names):
             for name in names:
@@ -97,8 +129,7 @@ def _choices(
                     raise ValueError(
                         f"{factor.code.text} also needs a value for {name!r} in given=."
                     )
-                value = given[name]
-                choices[name] = list(value) if pd.api.types.is_list_like(value) else [value]  # type: ignore[call-overload]
+                choices[name] = _listed(given[name])
         elif factor in line.groupings:
             choices[factor] = list(range(len(factor.levels or ())))
         elif factor in line.moderators and spanning:

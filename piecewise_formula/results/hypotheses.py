@@ -1,7 +1,5 @@
 """The tests of a fit's lines: that they do not bend, and that they do not jump."""
 
-from dataclasses import replace
-
 import numpy as np
 import scipy
 
@@ -23,10 +21,8 @@ def linearity(uncertainty: Uncertainty, lines: list[Line]) -> TestResult:
         return uncertainty.method().estimate.test(changes, "the slope does not change at any knot")
 
     found = uncertainty.search.found
-    terms = found.problem.terms
-    held = [terms[i].columns(knots) for i, knots in enumerate(found.knots) if i not in tested]
-    fixed = np.vstack([found.problem.fixed, *held])
-    problem = replace(found.problem, fixed=fixed, terms=[terms[i] for i in tested])
+    others = [index for index in range(len(found.knots)) if index not in tested]
+    problem = found.problem.holding(others, found.knots)
     null = "the slope does not change"
     if any(term.basis.jump for term in problem.terms):
         null = "the line neither bends nor jumps"
@@ -69,4 +65,6 @@ def _missing_steps(line: Line) -> Array:
             zero_at = term.basis.zero_at
             pinned = 0 if zero_at is None else line.basis.segment_of(np.array(zero_at))
             steps += [(1.0 * (segments > rank) - (pinned > rank)) * multipliers for rank in ranks]
-    return np.vstack(steps)
+    on_all_rows = np.zeros((sum(map(len, steps)), len(line.fit.exog)))
+    on_all_rows[:, line.rows] = np.vstack(steps)
+    return on_all_rows

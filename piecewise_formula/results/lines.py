@@ -1,6 +1,6 @@
 """One broken line of a fit."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..basis import Basis
-from ..formulas.design import Factor
+from ..formulas.design import Factor, Level
 from ..models.fitted import FittedModel
 from ..terms.axis import Axis
 from ..terms.term import Term
@@ -26,8 +26,11 @@ class Linear(NamedTuple):
 class Line:
     """All that moves with one variable: its piecewise `terms`, and any `linear` copies of it.
 
-    `x` and the `moderators`, which are the factors that interact with it, hold the values in the
-    fitted rows. A *cell* is one combination of the levels of the categorical moderators.
+    `x` and the `moderators`, which are the factors that interact with it, hold the values in its
+    `rows` of the fit. A *cell* is one combination of the levels of the categorical moderators.
+
+    With by=, each `level` has a line. The factors that the level decides are `held` at its values,
+    and the other levels' terms are its `siblings`.
     """
 
     fit: FittedModel
@@ -36,6 +39,22 @@ class Line:
     linear: dict[Factor, Linear]
     x: Array
     moderators: dict[Factor, Array]
+    rows: Array | slice
+    level: Level | None
+    held: dict[Factor, Array]
+    siblings: frozenset[Factor]
+
+    @property
+    def title(self) -> str:
+        """What a message calls it."""
+        level = self.level
+        return f"{self.name} for {level.by.code.label} = {level.value}" if level else self.name
+
+    @property
+    def still(self) -> list[Factor]:
+        """The factors that stay as they are while x moves."""
+        skipped = self.moving | self.siblings
+        return [factor for factor in self.fit.design.factors if factor not in skipped]
 
     @property
     def axis(self) -> Axis:
@@ -69,7 +88,8 @@ class Line:
 
     @property
     def groupings(self) -> list[Factor]:
-        return [factor for factor in self.moderators if factor.levels is not None]
+        categorical = (factor for factor in self.moderators if factor.levels is not None)
+        return [factor for factor in categorical if factor not in self.held]
 
     def cells(self, values: Mapping[Factor, Array], n_rows: int) -> Array:
         """The cell of each row."""
@@ -83,7 +103,7 @@ class Line:
         """The fitted rows that have any weight, shaped (cells, segments)."""
         n_cells = int(np.prod([len(factor.levels or ()) for factor in self.groupings]))
         weights = self.fit.adapter.weights
-        used = slice(None) if weights is None or weights.all() else weights > 0
+        used = slice(None) if weights is None or weights.all() else weights[self.rows] > 0
         x = self.x[used]
         if n_cells == 1:  # sorting is faster than a search for each row
             before = np.searchsorted(np.sort(x), self.basis.knots, self.basis.closed)
@@ -97,5 +117,13 @@ class Line:
         return np.subtract(x, self.basis.origin) / self.basis.scale
 
     def multipliers(self, factor: Factor) -> Array:
-        """What multiplies one of its terms, shaped (multipliers, fitted rows)."""
+        """What multiplies one of its terms, shaped (multipliers, its rows)."""
         return self.fit.design.multipliers(factor, self.moderators, len(self.x))
+
+
+def by_variable(lines: Sequence[Line]) -> dict[str, list[Line]]:
+    """The lines of each variable: one, or with by= one for each level."""
+    grouped: dict[str, list[Line]] = {}
+    for line in lines:
+        grouped.setdefault(line.name, []).append(line)
+    return grouped

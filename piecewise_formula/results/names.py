@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..formulas.design import Factor
+from ..formulas.design import Factor, Level
 from .lines import Line
 
 
@@ -23,7 +23,11 @@ def coefficient_names(lines: Sequence[Line]) -> list[str]:
 
 
 def knot_name(line: Line, index: int) -> str:
-    return f"{line.name}.knot{index}"
+    return f"{line.name}.knot{index}{_level_name(line.level)}"
+
+
+def _level_name(level: Level | None) -> str:
+    return f":{level.by.code.label}[{level.value}]" if level else ""
 
 
 def _term_names(line: Line, factor: Factor) -> list[str]:
@@ -37,7 +41,7 @@ def _term_names(line: Line, factor: Factor) -> list[str]:
     ]
     if basis.jump:
         names += [f"jump{knot}" for knot in knots]
-    return [f"{line.name}.{name}" for name in names]
+    return [f"{line.name}.{name}{_level_name(factor.level)}" for name in names]
 
 
 def _distinct(names: list[str]) -> list[str]:

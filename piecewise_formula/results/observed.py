@@ -23,13 +23,14 @@ class Observed:
     def __init__(self, line: Line) -> None:
         self.line = line
         adapter = line.fit.adapter
-        self.y = adapter.response
-        self.offset = np.broadcast_to(adapter.offset, len(self.y))
+        self.y = adapter.response[line.rows]
+        self.offset = np.broadcast_to(adapter.offset, len(adapter.exog))[line.rows]
+        self.predictor = (adapter.exog @ line.fit.params)[line.rows]
         self.link = adapter.link if adapter.scale_name != "identity" else None
         self.to_mean: Callable[[Array], Array] = self.link.inverse if self.link else np.asarray
-        self.sizes = adapter.row_sizes
-        self.is_binary = bool(np.isin(self.y, (0, 1)).all())
-        self.is_binned = self.is_binary and len(self.y) >= _MANY_BINARY_ROWS
+        self.sizes = adapter.row_sizes[line.rows]
+        self.is_binary = bool(np.isin(adapter.response, (0, 1)).all())
+        self.is_binned = self.is_binary and len(adapter.exog) >= _MANY_BINARY_ROWS
         self.shown = np.flatnonzero(self.sizes)
         self.note = "points are shares in bins" * self.is_binned
         if len(self.shown) > _MOST_POINTS and not self.is_binned:
@@ -43,9 +44,9 @@ class Observed:
         line = self.line
         if self.link and self.is_binary and not self.is_binned:
             return False
-        own = line.moving | set(line.groupings)
+        own = line.moving | line.siblings | {*line.groupings, *line.held}
         has_covariates = any(not own.issuperset(block.factors) for block in line.fit.design.blocks)
-        return has_covariates or bool(np.ptp(self.offset) and not as_rates)
+        return has_covariates or bool(np.ptp(line.fit.adapter.offset) and not as_rates)
 
     def points(
         self, wanted: Array, line_at: Callable[[Array], Array], log_scale: LogScale | None
@@ -55,9 +56,9 @@ class Observed:
         rows = self.shown[wanted[self.shown]]
         x = self.line.x[rows]
         y = self.y[rows]
-        usual_offset = self.offset.mean()
+        usual_offset = np.mean(fit.adapter.offset)
         if self.is_adjusted():
-            fitted = self.to_mean(fit.exog[rows] @ fit.params + self.offset[rows])
+            fitted = self.to_mean(self.predictor[rows] + self.offset[rows])
             drawn = self.to_mean(line_at(x) + usual_offset)
             is_multiplied = log_scale and fit.adapter.scale_name == "log"
             y = y / fitted * drawn if is_multiplied else y - fitted + drawn

@@ -24,7 +24,7 @@ def profile_panels(uncertainty: Uncertainty, line: Line, alpha: float) -> list[P
             estimate=Points(labels(np.array([knot])), np.interp([knot], places, ratios)),
             cutoff=cutoff,
             interval=labels(np.array([intervals.lower[j], intervals.upper[j]])),
-            x_label=f"knot in {line.name if line.axis.is_date else x_label(line)}",
+            x_label=f"knot in {line.title if line.axis.is_date or line.level else x_label(line)}",
             level=1 - alpha,
             duration_unit=line.axis.duration_unit,
         )

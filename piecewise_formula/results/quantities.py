@@ -52,7 +52,7 @@ def at_values(
     moving = [
         moving_columns(design, f, index, at[f], design.multipliers(f, columns, n_rows))
         for index, f in enumerate(searched)
-        if f.width  # a line that is flat throughout has no columns
+        if f.width and f in values  # a line that is flat throughout has no columns
     ]
     return Contrasts(design.rows(columns, n_rows), moving)
 
@@ -132,7 +132,7 @@ class Quantities:
                 continue
             if factor in self.line.terms and columns is not None:
                 part = _for_each_group(columns, self.line.terms[factor].basis, n_groups)
-            elif factor not in self.line.terms and whole:
+            elif factor in self.groups.values and whole:
                 part = _at(factor, np.repeat(self.groups.values[factor], n_items))
             else:
                 continue

@@ -1,5 +1,7 @@
 """Finding the broken lines in a fit, and refusing those that have no slopes."""
 
+from contextlib import nullcontext
+
 import numpy as np
 
 from ..arrays import Array, thin
@@ -7,6 +9,7 @@ from ..formulas.design import Factor
 from ..models.covariance import canonical
 from ..models.fitted import FittedModel
 from ..terms.axis import Axis
+from ..terms.grouped import naming
 from ..terms.term import Term
 from .lines import Line, Linear
 
@@ -28,18 +31,20 @@ def find_lines(fit: FittedModel) -> list[Line]:
             f"The formula {fit.formula!r} has no piecewise term; "
             "add one, like hinge(x, [30]) or segment(x, at=30)."
         )
-    return [_read_line(fit, name, terms) for name, terms in by_name.items()]
+    return [line for name, terms in by_name.items() for line in _read_lines(fit, name, terms)]
 
 
-def _read_line(fit: FittedModel, name: str, terms: dict[Factor, Term]) -> Line:
+def _read_lines(fit: FittedModel, name: str, terms: dict[Factor, Term]) -> list[Line]:
     lead = next(iter(terms))
     x = fit.values(lead)
     linear = {
         factor: _linear_in(fit, factor, name, x, terms[lead].axis)
         for factor in fit.design.factors
-        if factor not in terms and fit.variables_of(lead) <= fit.variables_of(factor)
+        if factor not in terms
+        and factor.codes is None
+        and fit.variables_of(lead) <= fit.variables_of(factor)
     }
-    moving = [*terms, *linear]
+    moving = {*terms, *linear}
     if any(sum(factor in moving for factor in block.factors) > 1 for block in fit.design.blocks):
         raise ValueError(
             f"{name} is multiplied by itself, so there are no segment slopes; "
@@ -50,18 +55,69 @@ def _read_line(fit: FittedModel, name: str, terms: dict[Factor, Term]) -> Line:
     moderators = {
         factor: factor.columns(fit.values(factor)) for factor in fit.design.partners(moving)
     }
-    line = Line(fit, name, terms, linear, x, moderators)
-    if not fit.is_ours:
-        _check_unchanged(line)
-    if line.axis.is_date and canonical(fit.adapter.covariance_name(fit.results)) == "hac":
-        _check_time_order(line)
+    whole = Line(fit, name, terms, linear, x, moderators, slice(None), None, {}, frozenset())
+    if whole.axis.is_date and canonical(fit.adapter.covariance_name(fit.results)) == "hac":
+        _check_time_order(whole)
+    lines = _by_level(whole)
+    for line in lines:
+        if not fit.is_ours:
+            _check_unchanged(line)
+        with naming(line.level.value) if line.level else nullcontext():
+            _check_support(line)
+    return lines
 
-    weights = fit.adapter.weights
-    used = x if weights is None else x[weights > 0]
-    for term in terms.values():
-        if term.check and len(used) < len(term.x):  # it was checked before any rows were dropped
+
+def _by_level(whole: Line) -> list[Line]:
+    """The line of each level of by=, or else the whole."""
+    fit = whole.fit
+    of_levels = frozenset(factor for factor in whole.terms if factor.level)
+    levels = {factor.level.position: factor.level for factor in whole.terms if factor.level}
+    if not levels:
+        return [whole]
+    by = levels[0].by
+    if any(factor.level and factor.level.by is not by for factor in of_levels):
+        raise ValueError(f"The terms in {whole.name} differ in their by=; give them all the same.")
+    decided = [factor for factor in whole.still if fit.variables_of(factor) <= fit.variables_of(by)]
+    values = {factor: fit.values(factor) for factor in decided}
+    lines = []
+    for position, level in levels.items():
+        rows = np.flatnonzero(values[by] == position)
+        if not len(rows):
+            raise ValueError(f"The level {level.value!r} has no row in the fit; drop its rows.")
+        terms = {
+            f: term
+            for f, term in whole.terms.items()
+            if not f.level or f.level.position == position
+        }
+        held = {f: own[rows[:1]] for f, own in values.items() if (own[rows] == own[rows[0]]).all()}
+        moderators = {factor: own[rows] for factor, own in whole.moderators.items()}
+        siblings = of_levels.difference(terms)
+        lines.append(
+            Line(
+                fit,
+                whole.name,
+                terms,
+                whole.linear,
+                whole.x[rows],
+                moderators,
+                rows,
+                level,
+                held,
+                siblings,
+            )
+        )
+    return lines
+
+
+def _check_support(line: Line) -> None:
+    """A term was checked before any rows were dropped."""
+    weights = line.fit.adapter.weights
+    used = line.x if weights is None else line.x[weights[line.rows] > 0]
+    n_used = len(line.fit.exog) if weights is None else np.count_nonzero(weights)
+    for factor, term in line.terms.items():
+        is_own = factor.level or not line.level
+        if term.check and is_own and n_used < len(term.x):
             term.check_support(used)
-    return line
 
 
 def _linear_in(fit: FittedModel, factor: Factor, name: str, x: Array, axis: Axis) -> Linear:
@@ -86,13 +142,14 @@ def _check_unchanged(line: Line) -> None:
     """statsmodels rebuilds a formula on unpickling, with whatever the variables then hold."""
     design = line.fit.design
     exog = line.fit.exog
-    sample = thin(np.arange(len(exog)), _ROWS_CHECKED)
-    if all(len(values) == len(exog) for values in [line.x, *line.moderators.values()]):
+    rows = np.arange(len(exog))[line.rows]
+    sample = thin(np.arange(len(rows)), _ROWS_CHECKED)
+    if all(len(values) == len(rows) for values in [line.x, *line.moderators.values()]):
         values = {factor: value[sample] for factor, value in line.moderators.items()}
         values |= {factor: factor.columns(line.x[sample]) for factor in line.terms}
         columns = np.concatenate([design.positions(factor).ravel() for factor in line.terms])
         rebuilt = design.rows(values, len(sample))[:, columns]
-        if (np.abs(rebuilt - exog[sample][:, columns]) <= _SAME * np.abs(rebuilt)).all():
+        if (np.abs(rebuilt - exog[rows[sample]][:, columns]) <= _SAME * np.abs(rebuilt)).all():
             return
     raise ValueError(
         f"The knots or data behind {line.name} have changed since this model was fitted; fit it "

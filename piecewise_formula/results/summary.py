@@ -1,6 +1,6 @@
 """The contents of a fit's summary."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from ..models.fitted import FittedModel
 from ..report.summary import Summary, Table, number
 from .coefficients import Coefficients
 from .equations import origin_of, outcome, ranges
-from .lines import Line
+from .lines import Line, by_variable
 from .tables import Tables
 from .uncertainty import Uncertainty
 
@@ -25,10 +25,9 @@ _MOST_LEVELS_SHOWN = 24
 _Cells = dict[str, list[str]]
 
 
-def _table(title: str, names: list[str], groups: list[str], columns: _Cells) -> Table:
-    rows = [f"{group}: {name}" if group else name for group in groups for name in names]
+def _table(title: str, names: list[str], columns: _Cells) -> Table:
     return Table(
-        title, list(columns), [list(row) for row in zip(rows, *columns.values(), strict=True)]
+        title, list(columns), [list(row) for row in zip(names, *columns.values(), strict=True)]
     )
 
 
@@ -52,12 +51,17 @@ def _result(frame: pd.DataFrame, name: str) -> ContrastResult:
     )
 
 
-def _found_knots(tables: Tables) -> Table:
-    line = tables.line
-    found = tables.uncertainty.found(line)
-    se, lower, upper = (part[found] for part in tables.knots())
+def _found_knots(each: Sequence[Tables]) -> Table:
+    line = each[0].line
+    names = []
+    parts = []
+    for tables in each:
+        found = tables.uncertainty.found(tables.line)
+        names += [tables.line.title] * found.sum()
+        parts.append(np.array([tables.line.basis.knots, *tables.knots()])[:, found])
+    values, se, lower, upper = np.hstack(parts)
     # They are written together, so that all get the digits that tell them apart.
-    places = np.concatenate([line.basis.knots[found], lower, upper])
+    places = np.concatenate([values, lower, upper])
     places = places.round(_MOST_DIGITS - int(np.log10(np.ptp(line.edges))))
     knots, *ends = np.reshape(line.axis.text(places), (3, -1)).tolist()
     columns = {"knot": knots}
@@ -65,31 +69,43 @@ def _found_knots(tables: Tables) -> Table:
         heading = f"std err ({line.axis.per}s)" if line.axis.per else "std err"
         columns[heading] = [number(error / line.basis.scale) for error in se]
     if np.isfinite(lower).any():
-        columns |= zip(_interval_headings(tables.alpha), ends, strict=True)
-    return _table("Estimated knots", [line.name] * len(knots), [""], columns)
+        columns |= zip(_interval_headings(each[0].alpha), ends, strict=True)
+    return _table("Estimated knots", names, columns)
 
 
-def _line_tables(tables: Tables) -> list[Table]:
-    line = tables.line
-    groups = tables.groups.names
-    segments = tables.segments()
+def _variable_tables(each: Sequence[Tables]) -> list[Table]:
+    """The tables of one variable, from those of each of its lines."""
+    line = each[0].line
+    alpha = each[0].alpha
+
+    def named(items: Callable[[Line], list[str]]) -> list[str]:
+        return [
+            f"{group}: {item}" if group else item
+            for tables in each
+            for group in tables.groups.names
+            for item in items(tables.line)
+        ]
+
+    def at_knots(line: Line) -> list[str]:
+        return [f"at {line.name} = {knot}" for knot in line.axis.text(line.edges)[1:-1]]
+
+    segments = pd.concat([tables.segments() for tables in each])
     columns = {"rows": list(map(str, segments.nobs))}
-    columns |= _cells(_result(segments, "slope"), "slope", tables.alpha)
+    columns |= _cells(_result(segments, "slope"), "slope", alpha)
     columns["intercept"] = list(map(number, segments.intercept))
     title = f"Segments, slopes per {line.axis.per}" if line.axis.per else "Segments"
-    out = [_table(title, ranges(line), groups, columns)]
-    if not len(line.basis.knots):
+    out = [_table(title, named(ranges), columns)]
+    knots = named(at_knots)
+    if not knots:
         return out
-
-    if tables.uncertainty.found(line).any():
-        out.append(_found_knots(tables))
-    names = [f"at {line.name} = {knot}" for knot in line.axis.text(line.edges)[1:-1]]
-    changes = tables.changes()
+    if any(tables.uncertainty.found(tables.line).any() for tables in each):
+        out.append(_found_knots(each))
+    changes = ContrastResult(*np.hstack([tables.changes() for tables in each]))
     if changes.value.any():
-        cells = _cells(changes, "change", tables.alpha)
-        out.append(_table("Changes of slope", names, groups, cells))
+        out.append(_table("Changes of slope", knots, _cells(changes, "change", alpha)))
     if line.basis.jump:
-        out.append(_table("Jumps", names, groups, _cells(tables.jumps(), "jump", tables.alpha)))
+        jumps = ContrastResult(*np.hstack([tables.jumps() for tables in each]))
+        out.append(_table("Jumps", knots, _cells(jumps, "jump", alpha)))
     return out
 
 
@@ -113,7 +129,7 @@ def _coefficient_tables(uncertainty: Uncertainty, alpha: float) -> list[Table]:
     if len(coefficients.extras) and not fit.adapter.variance_components(fit.results):
         names = [coefficients.names[index] for index in coefficients.extras]
         cells = _cells(coefficients.of_extras(alpha), "coef", alpha)
-        tables.append(_table("Other parameters", names, [""], cells))
+        tables.append(_table("Other parameters", names, cells))
     return tables
 
 
@@ -129,7 +145,7 @@ def _block_table(
         rows = np.eye(len(coefficients.own))[columns]
         cells = _cells(coefficients.of_formula(rows, alpha), "coef", alpha)
     names = [coefficients.names[index] for index in coefficients.own[columns]]
-    table = _table(title, names, [""], cells)
+    table = _table(title, names, cells)
     for block in folded:
         name = ":".join(factor.code.text for factor in block.factors)
         table.rows.append([f"{name}: {len(block.columns)} not shown", *[""] * len(cells)])
@@ -144,7 +160,7 @@ def _random_effects(fit: FittedModel) -> list[Table]:
         "variance": [number(variance) for variance in variances.values()],
         "std dev": [number(np.sqrt(variance)) for variance in variances.values()],
     }
-    return [_table("Variance components", list(variances), [""], columns)]
+    return [_table("Variance components", list(variances), columns)]
 
 
 def _count_notes(uncertainty: Uncertainty, line: Line) -> list[str]:
@@ -161,10 +177,12 @@ def _count_notes(uncertainty: Uncertainty, line: Line) -> list[str]:
     ]
     if rivals:
         counts = " or ".join(map(str, rivals))
-        notes.append(f"The data would also support {counts} as the number of knots in {line.name}.")
+        notes.append(
+            f"The data would also support {counts} as the number of knots in {line.title}."
+        )
     if np.isnan(criteria).any():
         notes.append(
-            f"More knots in {line.name} would fit better, but only because of a single row; "
+            f"More knots in {line.title} would fit better, but only because of a single row; "
             "check it for an outlier."
         )
     return notes
@@ -173,9 +191,9 @@ def _count_notes(uncertainty: Uncertainty, line: Line) -> list[str]:
 def _notes(uncertainty: Uncertainty, lines: list[Line], has_covariates: bool) -> list[str]:
     held = ", with other factors at their first level and other numbers at 0"
     notes = []
-    for line in lines:
-        notes.append(f"Intercepts are at {line.name} = {origin_of(line)}{held * has_covariates}.")
-        notes += _count_notes(uncertainty, line)
+    for name, own in by_variable(lines).items():
+        notes.append(f"Intercepts are at {name} = {origin_of(own[0])}{held * has_covariates}.")
+        notes += [note for line in own for note in _count_notes(uncertainty, line)]
     method = uncertainty.method()
     if uncertainty.n_found:
         notes.append(f"Intervals are {method.description}, given the number of knots.")
@@ -217,11 +235,13 @@ def summarize(
     if strength is not None:
         strengths = strength.values() if isinstance(strength, Mapping) else [strength]
         facts["Strength"] = ", ".join(map(number, strengths))
-    tables = [table for line in lines for table in _line_tables(Tables(uncertainty, line, alpha))]
+    tables = [
+        table
+        for own in by_variable(lines).values()
+        for table in _variable_tables([Tables(uncertainty, line, alpha) for line in own])
+    ]
     others = _coefficient_tables(uncertainty, alpha)
-    has_covariates = any(
-        factor not in lines[0].moving | set(lines[0].groupings) for factor in fit.design.factors
-    )
+    has_covariates = bool(set(lines[0].still) - {*lines[0].groupings, *lines[0].held})
     notes = _notes(uncertainty, lines, has_covariates)
     return Summary(
         "Piecewise-linear regression", facts, tables + others + _random_effects(fit), notes

@@ -13,7 +13,7 @@ from ..inference.contrasts import Contrasts
 from ..inference.estimate import Estimate, estimable
 from ..inference.found import FoundKnots
 from ..inference.linearised import Linearised
-from ..inference.method import ContrastResult, IntervalMethod, Wald
+from ..inference.method import ContrastResult, IntervalMethod, KnotResult, Wald
 from ..inference.profile import Profile
 from ..inference.selection import Counts, Selection
 from ..messages import check_choice
@@ -104,7 +104,7 @@ class Uncertainty:
             dispersion = self.linearised.pooled[0] if self.df > 0 else np.nan
             df = self.df if np.isfinite(own.df) else np.inf
             return Wald(
-                Estimate(params, dispersion * self.linearised.unit_cov(), df, undetermined), found
+                Estimate(params, dispersion * self.linearised.unit_cov, df, undetermined), found
             )
         if found.has_step.any():
             own = Refitter(self.fit).extended(found.steps[found.has_step], in_place=True)
@@ -148,6 +148,23 @@ class Uncertainty:
             )
         return self.bootstrap or self.profile or self._dispersed
 
+    def knots(self, line: Line, alpha: float, asked: str | None = None) -> KnotResult:
+        """The errors and intervals of all a line's knots, with NaN for the given ones."""
+        found = self.found(line)
+        parts = np.full((len(KnotResult._fields), len(found)), np.nan)
+        term = self.term_of(line)
+        if term is not None and found.any():
+            parts[:, found] = self.method(asked).knots(term, alpha)
+        return KnotResult(*parts)
+
+    def shifts(self, line: Line) -> Array:
+        """Where each of a line's knots has its shift among the parameters, or -1 if nowhere."""
+        shifts = np.full(len(line.basis.knots), -1)
+        term = self.term_of(line)
+        if self.search and term is not None:
+            shifts[self.found(line)] = self.search.found.shifts(term)
+        return shifts
+
     def read(self, contrasts: Contrasts, alpha: float, asked: str | None = None) -> ContrastResult:
         """The contrasts' results, without the p-values that the search has spoilt."""
         result = self.method(asked).contrasts(contrasts, alpha)
@@ -184,10 +201,11 @@ class Uncertainty:
         assert self.search is not None
         if term not in self._selections:
             found = self.search.found
-            problem = found.problem.only(term, found.knots)
-            solutions = DEFAULT_SOLVER.solve(problem, found.counts[term], every_count=True)
-            solutions[found.counts[term] :] = [Solution(found.knots[term], found.fit.loss)]
-            self._selections[term] = Counts(
-                problem, solutions, self.fit.adapter.dependence
-            ).select()
+            part = found.parts[term]
+            knots = found.knots[term]
+            solutions = DEFAULT_SOLVER.solve(part.problem, found.counts[term], every_count=True)
+            loss = (part.problem.fit([knots], part.share_of(found.fit)) or found.fit).loss
+            solutions[found.counts[term] :] = [Solution(knots, loss)]
+            dependence = self.fit.adapter.dependence.of_part(part)
+            self._selections[term] = Counts(part.problem, solutions, dependence).select()
         return self._selections[term]

@@ -12,23 +12,25 @@ from ..formulas.design import written_formula
 from ..inference.estimate import TestResult
 from ..messages import check_alpha, check_count
 from ..models.fitted import FittedModel
-from ..report.plots import draw_fits, draw_profiles
+from ..report.plots import Panel, draw_fits, draw_profiles
 from ..report.summary import Summary
-from ..terms.columns import Values
 from . import hypotheses, prediction, resamples
-from .curves import FitPlot, View
-from .doubts import warn_of_repeated_x
+from .coefficients import USUAL_ALPHA
+from .curves import View, fit_panel
+from .doubts import warn_of_meeting_lines, warn_of_repeated_x
 from .effects import Effects
 from .equations import Equations, equations
-from .groups import Given
-from .lines import Line
+from .group_tests import compare_groups
+from .groups import Given, lines_given
+from .lines import Line, by_variable
 from .new_data import as_new_data
 from .profile_panels import profile_panels
 from .reading import find_lines
 from .regression import RegressionMembers
 from .summary import summarize
-from .tables import Tables
+from .tables import Tables, selection_table, stacked
 from .uncertainty import Search, Uncertainty
+from .versus import Versus
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -75,8 +77,9 @@ class PiecewiseResults(RegressionMembers):
     def _read(self, fit: FittedModel, search: Search | None) -> None:
         self._lines = find_lines(fit)
         self._uncertainty = Uncertainty(fit, self._lines, search)
-        for line in self._lines:
-            warn_of_repeated_x(line)
+        for lines in by_variable(self._lines).values():
+            warn_of_repeated_x(lines)
+            warn_of_meeting_lines(lines)
 
     @classmethod
     def _after_search(cls, fit: FittedModel, search: Search) -> "PiecewiseResults":
@@ -93,8 +96,8 @@ class PiecewiseResults(RegressionMembers):
     def __getitem__(self, name: str) -> "PiecewiseResults":
         named = [line for line in self._lines if line.name == name]
         using = [line for line in self._lines if name in next(iter(line.terms)).subject.variables]
-        if len(named or using) != 1:
-            names = [line.name for line in self._lines]
+        if len(by_variable(named or using)) != 1:
+            names = list(by_variable(self._lines))
             raise KeyError(f"{name!r} does not name one piecewise term; use one of {names}.")
         return self._with(named or using, self._uncertainty)
 
@@ -123,15 +126,22 @@ class PiecewiseResults(RegressionMembers):
         return self._fit.original
 
     @property
-    def knots(self) -> Values | dict[str, Values]:
-        """The sorted knots: an array, or an index of times. With several terms, a dict by variable.
+    def knots(self) -> Any:
+        """The sorted knots: an array, or an index of times.
+
+        With ``by=`` they are a dict by level, and with several terms a dict by variable.
 
         Examples
         --------
         >>> res.knots
         array([30.])
         """
-        knots = {line.name: line.axis.labels(line.basis.knots) for line in self._lines}
+        knots: dict[str, Any] = {}
+        for line in self._lines:
+            own = line.axis.labels(line.basis.knots)
+            knots[line.name] = (
+                knots.get(line.name, {}) | {line.level.value: own} if line.level else own
+            )
         return knots if len(knots) > 1 else knots.popitem()[1]
 
     @property
@@ -174,40 +184,36 @@ class PiecewiseResults(RegressionMembers):
         >>> int(find_knots("y ~ hinge(x, find='auto')", df).selection.criterion.idxmin())
         1
         """
-        frames = {}
-        for line in self._lines:
-            if (term := self._uncertainty.term_of(line)) is not None:
-                sets, losses, criteria = self._uncertainty.selection(term)
-                knots = [line.axis.labels(one).tolist() for one in sets]
-                columns = {"loss": losses, "criterion": criteria, "knots": knots}
-                frames[line.name] = pd.DataFrame(columns, pd.Index(map(len, sets), name="n_knots"))
-        if len(frames) > 1:
-            return pd.concat(frames, names=["term"])
-        return next(iter(frames.values()), None)
+        return selection_table(self._uncertainty, self._lines)
 
-    def _stack(
-        self,
-        table: Callable[[Tables], pd.DataFrame],
-        alpha: float,
-        given: Given,
-        method: str | None = None,
-    ) -> pd.DataFrame:
-        frames = {
-            line.name: table(Tables(self._uncertainty, line, alpha, given, method))
-            for line in self._lines
-        }
-        if len(frames) == 1:
-            return frames.popitem()[1]
-        return pd.concat(frames, names=["term"]).reset_index("term").reset_index(drop=True)
+    def _tables(
+        self, alpha: float, given: Given, method: str | None = None, versus: Versus = None
+    ) -> list[Tables]:
+        lines = lines_given(self._lines, given)
+        each = [Tables(self._uncertainty, line, alpha, given, method, versus) for line in lines]
+        return [tables for tables in each if len(tables.groups)]  # a control has none of its own
 
-    def _only_line(self, asker: str) -> Line:
-        if len(self._lines) > 1:
+    def _stack(self, table: Callable[[Tables], pd.DataFrame], each: list[Tables]) -> pd.DataFrame:
+        if not each:
+            raise ValueError("No group is left to compare with the one in versus=; widen given=.")
+        frames = [table(tables) for tables in each]
+        if len(by_variable(self._lines)) > 1:
+            for frame, tables in zip(frames, each, strict=True):
+                frame.insert(0, "term", tables.line.name, allow_duplicates=True)
+        return stacked(frames)
+
+    def _check_one_term(self, asker: str) -> None:
+        if len(by_variable(self._lines)) > 1:
             example = f"res[{self._lines[0].name!r}].{asker}"
             raise ValueError(f"{asker} is for one term; choose it first, as in {example}.")
-        return self._lines[0]
 
     def segments(
-        self, alpha: float = 0.05, given: Given = None, method: str | None = None
+        self,
+        alpha: float = 0.05,
+        given: Given = None,
+        method: str | None = None,
+        *,
+        versus: Versus = None,
     ) -> pd.DataFrame:
         """The slope and the intercept of each segment.
 
@@ -222,6 +228,9 @@ class PiecewiseResults(RegressionMembers):
         method : {"profile", "wald"}, optional
             After a search, the default is "profile". "wald" takes the fit's covariance as it is, as
             R's segmented does, and its intervals are too short.
+        versus : dict, optional
+            A control, like ``{"g": "a"}``. Each other group's slopes and intercepts then have the
+            control's taken off. Its ranges and rows stay its own.
 
         Returns
         -------
@@ -237,17 +246,23 @@ class PiecewiseResults(RegressionMembers):
         0    1.0   30.0    29
         1   30.0  100.0    71
         """
-        return self._stack(Tables.segments, alpha, given, method)
+        return self._stack(Tables.segments, self._tables(alpha, given, method, versus))
 
     def knot_table(
-        self, alpha: float = 0.05, given: Given = None, method: str | None = None
+        self,
+        alpha: float = 0.05,
+        given: Given = None,
+        method: str | None = None,
+        *,
+        versus: Versus = None,
     ) -> pd.DataFrame:
         """What happens at each knot.
 
         Parameters
         ----------
-        alpha, given, method
-            As in `segments`.
+        alpha, given, method, versus
+            As in `segments`. With `versus`, the knots of ``by=`` become distances from the
+            control's, and knots that the groups share stay where they are.
 
         Returns
         -------
@@ -262,7 +277,7 @@ class PiecewiseResults(RegressionMembers):
         >>> res.knot_table().slope_change.round(1).tolist()
         [-1.2]
         """
-        return self._stack(Tables.knot_table, alpha, given, method)
+        return self._stack(Tables.knot_table, self._tables(alpha, given, method, versus))
 
     def equations(self, given: Given = None) -> Equations:
         """Each segment's line as text, with its range. `given` is as in `segments`.
@@ -273,8 +288,8 @@ class PiecewiseResults(RegressionMembers):
         y = ... + ... * x  for 1 <= x < 30
         y = ... - ... * x  for 30 <= x <= 100
         """
-        tables = [Tables(self._uncertainty, line, given=given) for line in self._lines]
-        return Equations(text for one in tables for text in equations(one))
+        each = self._tables(USUAL_ALPHA, given)
+        return Equations(text for tables in each for text in equations(tables))
 
     def effect(
         self,
@@ -286,6 +301,7 @@ class PiecewiseResults(RegressionMembers):
         reference: object = None,
         baseline: int | None = None,
         cumulative: bool = False,
+        versus: Versus = None,
     ) -> pd.DataFrame:
         """The fit at x, against a reference value or against what an earlier trend would give.
 
@@ -309,7 +325,7 @@ class PiecewiseResults(RegressionMembers):
             baseline's end up to x: the cases averted, if negative. Binomial rows count their
             trials, and a response written as a log counts in its own units. With `exp`, it is the
             ratio of the two sums, over the rows that follow the knot as estimated.
-        alpha, given
+        alpha, given, versus
             As in `segments`.
 
         Returns
@@ -324,12 +340,19 @@ class PiecewiseResults(RegressionMembers):
         >>> res.effect([10, 30], reference=20).effect.round().tolist()
         [-10.0, 10.0]
         """
-        line = self._only_line("effect(...)")
-        tables = Tables(self._uncertainty, line, alpha, given)
-        return Effects(tables, exp, reference, baseline, cumulative).table(x)
+        self._check_one_term("effect(...)")
+        return self._stack(
+            lambda tables: Effects(tables, exp, reference, baseline, cumulative).table(x),
+            self._tables(alpha, given, versus=versus),
+        )
 
     def percent_change(
-        self, alpha: float = 0.05, base: float | None = None, given: Given = None
+        self,
+        alpha: float = 0.05,
+        base: float | None = None,
+        given: Given = None,
+        *,
+        versus: Versus = None,
     ) -> pd.DataFrame:
         """Each segment's percent change per unit of x, ``100 * (exp(slope) - 1)``.
 
@@ -340,8 +363,8 @@ class PiecewiseResults(RegressionMembers):
         ----------
         base : float, optional
             Declares that the response was logged beforehand, to this base.
-        alpha, given
-            As in `segments`.
+        alpha, given, versus
+            As in `segments`. With `versus`, it is the percent change of the ratio to the control.
 
         Examples
         --------
@@ -349,7 +372,9 @@ class PiecewiseResults(RegressionMembers):
         >>> logged.percent_change().percent_change.round().tolist()
         [4.0, -1.0]
         """
-        return self._stack(lambda tables: tables.percent_change(base), alpha, given)
+        return self._stack(
+            lambda tables: tables.percent_change(base), self._tables(alpha, given, versus=versus)
+        )
 
     def average_percent_change(
         self,
@@ -358,6 +383,8 @@ class PiecewiseResults(RegressionMembers):
         alpha: float = 0.05,
         base: float | None = None,
         given: Given = None,
+        *,
+        versus: Versus = None,
     ) -> pd.Series | pd.DataFrame:
         """The percent change of the mean slope, with segments weighted by length, and no jumps.
 
@@ -365,7 +392,7 @@ class PiecewiseResults(RegressionMembers):
         ----------
         start, end : scalar, optional
             The stretch of x, by default all of it.
-        alpha, base, given
+        alpha, base, given, versus
             As in `percent_change`.
 
         Returns
@@ -379,10 +406,10 @@ class PiecewiseResults(RegressionMembers):
         >>> round(logged.average_percent_change(start=30)["percent_change"])
         -1
         """
-        line = self._only_line("average_percent_change()")
-        tables = Tables(self._uncertainty, line, alpha, given)
-        frame = tables.average_percent_change(start, end, base)
-        if tables.groups.labels:
+        self._check_one_term("average_percent_change()")
+        each = self._tables(alpha, given, versus=versus)
+        frame = self._stack(lambda tables: tables.average_percent_change(start, end, base), each)
+        if each[0].groups.labels:
             return frame
         of = f" of {frame.pop('ratio_of').iloc[0]}" if "ratio_of" in frame else ""
         return frame.iloc[0].rename(f"average percent change{of}")
@@ -442,6 +469,27 @@ class PiecewiseResults(RegressionMembers):
         p-value: ...
         """
         return hypotheses.linearity(self._unpenalised("test_linearity"), self._lines)
+
+    def test_groups(self, what: str = "lines") -> TestResult:
+        """Test that the groups of a term agree. After a search, the test allows for it.
+
+        The groups are the levels of ``by=``, or else those of the factors that interact with it.
+
+        Parameters
+        ----------
+        what : {"lines", "slopes", "knots"}
+            That the lines are identical; that they are parallel; or that they have the same
+            knots, which is for those that ``by=`` has found. If levels chose different numbers of
+            knots, each is given the largest.
+
+        Examples
+        --------
+        >>> both = pd.concat([df.assign(g="a"), df.assign(g="b", y=df.y[::-1].to_numpy())])
+        >>> find_knots("y ~ g + hinge(x, find=1, by=g)", both).test_groups("knots").pvalue < 0.001
+        True
+        """
+        self._check_one_term("test_groups(...)")
+        return compare_groups(self._unpenalised("test_groups"), self._lines, what)
 
     def bootstrap(
         self, n_resamples: int = 999, rng: int | np.random.Generator | None = None
@@ -529,11 +577,16 @@ class PiecewiseResults(RegressionMembers):
         >>> res.plot().axes[0].get_xlabel()
         'x'
         """
-        tables = [Tables(self._uncertainty, line, alpha, given) for line in self._lines]
-        if reference is not None:
-            self._only_line("plot(reference=...)")
-        view = View(counterfactual, baseline, reference, exp)
-        return draw_fits([FitPlot(one, view).panel() for one in tables], ax)
+        return draw_fits(
+            self._panels(alpha, given, View(counterfactual, baseline, reference, exp)), ax
+        )
+
+    def _panels(self, alpha: float, given: Given, view: View) -> list[Panel]:
+        if view.reference is not None:
+            self._check_one_term("plot(reference=...)")
+        each = self._tables(alpha, given)
+        names = by_variable(self._lines)
+        return [fit_panel([one for one in each if one.line.name == name], view) for name in names]
 
     def plot_profile(self, ax: "Axes | None" = None, *, alpha: float = 0.05) -> "Figure":
         """After a search, draw how the fit worsens as each knot moves, with its cut-off.

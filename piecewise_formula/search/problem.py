@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,12 +19,20 @@ _ROUNDING = 1e-9
 _NEARLY_QUADRATIC_ROWS = 20_000
 
 
+class Member(NamedTuple):
+    """The terms of one `family` have no rows in common. `rows` marks those of one of them."""
+
+    family: int
+    rows: Array
+
+
 @dataclass(frozen=True, eq=False)
 class SearchedTerm:
     """A term whose knots move. Its basis holds the given ones, which stay.
 
     Each column of the basis enters once per row of `multipliers`, which is a single row of ones
     unless the term has interactions. `order` sorts the rows that have any weight by x.
+    The term of one level of by= is a `member` of a family, and is zero outside its own rows.
     """
 
     x: Array
@@ -31,6 +40,7 @@ class SearchedTerm:
     basis: Basis
     constraints: KnotConstraints
     order: Array
+    member: Member | None = None
 
     @classmethod
     def of(
@@ -40,13 +50,21 @@ class SearchedTerm:
         basis: Basis,
         constraints: KnotConstraints,
         weights: Array | None,
+        member: Member | None = None,
     ) -> "SearchedTerm":
         """A term on these rows, under constraints that may come from other rows."""
-        order = np.argsort(x)
+        order = np.argsort(x) if member is None else _sorted_among(x, member.rows)
         if weights is not None and not weights.all():
             order = order[weights[order] > 0]
         constraints = replace(constraints, values=distinct(x[order]), continuous=not basis.jump)
-        return cls(x, multipliers, basis, constraints, order)
+        return cls(x, multipliers, basis, constraints, order, member)
+
+    def on_rows(self, rows: Array) -> "SearchedTerm":
+        """The term on a resample."""
+        member = self.member and self.member._replace(rows=self.member.rows[rows])
+        return self.of(
+            self.x[rows], self.multipliers[:, rows], self.basis, self.constraints, None, member
+        )
 
     @property
     def steps_alone(self) -> bool:
@@ -96,8 +114,7 @@ class SearchedTerm:
 
     def width(self, n_knots: int) -> int:
         """The number of columns that the term has with this many knots."""
-        per_multiplier = len(self.basis.sloped(n_knots)) + self.basis.jump * n_knots
-        return per_multiplier * len(self.multipliers)
+        return self.basis.width(n_knots) * len(self.multipliers)
 
     def columns(self, knots: Array) -> Array:
         """The term's columns for knots (..., K), shaped (..., columns, rows)."""
@@ -124,6 +141,11 @@ class SearchedTerm:
         _, latest = self.constraints.slack(knots)
         first_to_the_right = values[latest.clip(0, len(values) - 1)]
         return np.where(first_to_the_right == knots, np.nextafter(knots, -np.inf), knots)
+
+
+def _sorted_among(x: Array, marked: Array) -> Array:
+    rows = np.flatnonzero(marked)
+    return rows[np.argsort(x[rows])]
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,8 +182,9 @@ class Problem:
         """The fit at these knots, or None if there is none."""
         return self.objective_at(knots).fit(self.design(knots), start)
 
-    def only(self, index: int, knots: Sequence[Array], *extra: Array) -> "Problem":
-        """The problem for one term, with the others held at these knots beside `extra` columns."""
-        held = [term.columns(knots[i]) for i, term in enumerate(self.terms) if i != index]
-        fixed = np.vstack([self.fixed, *held, *extra]) if held or extra else self.fixed
-        return replace(self, fixed=fixed, terms=[self.terms[index]])
+    def holding(self, indices: Sequence[int], knots: Sequence[Array], *extra: Array) -> "Problem":
+        """With some terms' columns at their knots, and any `extra` ones, among the fixed."""
+        held = [self.terms[index].columns(knots[index]) for index in indices]
+        terms = [term for index, term in enumerate(self.terms) if index not in indices]
+        fixed = np.vstack([self.fixed, *held, *extra]) if held else self.fixed
+        return replace(self, fixed=fixed, terms=terms)

@@ -55,7 +55,7 @@ class RefitSearch(Search):
         if count in self.best:
             best = RefitClimb(self.loss, self.best[count], self.best[count - 1]).run()
             self.offer(best.knots, best.loss)
-            if self.loss.problem.objective_at([best.knots]) is not self.objective:
+            if self.objective.follows_knots:
                 self.offer_best(self.loss, slide(self.loss, best.knots)[None])
 
     def dispersion(self, solution: Solution) -> float:

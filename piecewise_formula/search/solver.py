@@ -8,7 +8,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ..arrays import Array
+from ..messages import progress
 from ..objectives.base import Objective
+from .parts import Parts
 from .polish import TOLERANCE
 from .problem import Problem
 
@@ -76,8 +78,16 @@ class Solver(ABC):
         if len(counts) == 1:
             return [self.solve_for(problem, counts[0])]
         forward = range(len(counts))
-        runs = [self._take_turns(problem, counts, turns) for turns in (forward, forward[::-1])]
-        return min(runs, key=lambda run: min(solutions[-1].loss for solutions in run))
+        if len({term.member.family if term.member else term for term in problem.terms}) == 1:
+            return self._take_turns(problem, counts, forward)  # levels hardly compete
+
+        def loss(run: list[list[Solution]]) -> float:
+            fit = problem.fit([solutions[-1].knots for solutions in run])
+            return fit.loss if fit else np.inf
+
+        return min(
+            (self._take_turns(problem, counts, way) for way in (forward, forward[::-1])), key=loss
+        )
 
     def _take_turns(
         self, problem: Problem, counts: Sequence[int], turns: range
@@ -85,14 +95,20 @@ class Solver(ABC):
         """Search one term at a time, in this order, until none gains."""
         knots = [term.basis.knots for term in problem.terms]
         best: list[list[Solution]] = [[] for _ in counts]
-        loss = np.inf
         for _ in range(_MAX_ROUNDS):
-            loss_before = loss
-            for index in turns:
-                solutions = self.solve_for(problem.only(index, knots), counts[index])
-                if not best[index] or solutions[-1].loss < loss:
+            parts = Parts(problem, knots)
+            has_gained = False
+            for index in progress(turns, "Searching terms"):
+                alone = parts[index].problem
+                solutions = self.solve_for(alone, counts[index])
+                now = alone.fit([knots[index]]) if best[index] else None
+                gain = (now.loss if now else np.inf) - solutions[-1].loss
+                rounding = alone.objective.rounding_error(solutions[0].loss)
+                has_gained |= gain > TOLERANCE * abs(solutions[-1].loss) + rounding
+                if gain > 0:
                     best[index] = solutions
-                    knots[index], loss, _ = solutions[-1]
-            if loss >= loss_before - TOLERANCE * abs(loss):
+                    knots[index] = solutions[-1].knots
+                    parts.move(index, knots[index])
+            if not has_gained:
                 break
         return best

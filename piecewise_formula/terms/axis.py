@@ -118,10 +118,15 @@ class Axis:
         """The floats as users know them: an array, or an index of times."""
         return self._times(numbers) if self.is_time else np.array(numbers, dtype=float)
 
-    def _times(self, numbers: Array) -> pd.Index:
+    def distances(self, numbers: Array) -> Values:
+        """Differences of floats as users know them: an array, or an index of durations."""
+        if not self.is_time:
+            return np.array(numbers, dtype=float)
         whole = np.where(np.isfinite(numbers), np.round(numbers), np.nan)
-        ticks = pd.TimedeltaIndex(whole.astype(f"timedelta64[{self.tick}]"))
-        return self.reference.as_unit(self.tick) + ticks
+        return pd.TimedeltaIndex(whole.astype(f"timedelta64[{self.tick}]"))
+
+    def _times(self, numbers: Array) -> pd.Index:
+        return self.reference.as_unit(self.tick) + self.distances(numbers)
 
     def code(self, number: float) -> str:
         """A literal that reads back as this place."""

@@ -1,23 +1,34 @@
 """The two functions that formulas call."""
 
 import inspect
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
 from ..arrays import Array
+from .grouped import GroupedTerm
 from .options import Options
 from .term import Term
+
+Flat = str | int | Sequence[str | int] | None
+
+
+class Variables(NamedTuple):
+    """The arguments of a term that have a value per row."""
+
+    x: object
+    by: object = None
 
 
 def hinge(
     x: ArrayLike,
-    knots: ArrayLike | None = None,
+    knots: ArrayLike | Mapping[Any, ArrayLike] | None = None,
     *,
     n_knots: int | None = None,
     spacing: str = "even",
     find: int | str | None = None,
+    by: ArrayLike | None = None,
     jump: bool = False,
     closed: str = "left",
     linear: bool = True,
@@ -44,6 +55,9 @@ def hinge(
         How `n_knots` are placed: evenly over the range of x, or at quantiles of its rows.
     find : int or "auto", optional
         Knots to estimate, on top of the given ones, up to 200. Only `find_knots` accepts it.
+    by : array_like, optional
+        Give each level its own knots and slopes, as in ``y ~ g + hinge(x, find=1, by=g)``. The
+        given knots may then be a dict by level. `n_knots` and `find` apply to each level.
     jump : bool
         Add a step column per knot. Its coefficient is the gap between the two lines there.
     closed : {"left", "right"}
@@ -77,14 +91,15 @@ def hinge(
 
 def segment(
     x: ArrayLike,
-    at: ArrayLike | None = None,
+    at: ArrayLike | Mapping[Any, ArrayLike] | None = None,
     *,
     n_knots: int | None = None,
     spacing: str = "even",
     find: int | str | None = None,
+    by: ArrayLike | None = None,
     jump: bool = False,
     closed: str = "left",
-    flat: str | int | Sequence[str | int] | None = None,
+    flat: Flat | Mapping[Any, Flat] = None,
     unit: str | None = None,
     origin: ArrayLike | None = None,
     zero_at: ArrayLike | None = None,
@@ -103,8 +118,8 @@ def segment(
         The knots, as `knots` in `hinge`.
     flat : "first", "last", "all", int or a list of these, optional
         The segments whose slope is zero, counted from 0: a hockey stick or a plateau.
-        With ``jump=True``, "all" gives steps alone, in any number.
-    n_knots, spacing, find, jump, closed, unit, origin, zero_at, check
+        With ``jump=True``, "all" gives steps alone, in any number. With `by`, it may be a dict.
+    n_knots, spacing, find, by, jump, closed, unit, origin, zero_at, check
         As in `hinge`.
 
     Returns
@@ -124,8 +139,8 @@ def segment(
 _SIGNATURES = {"hinge": inspect.signature(hinge), "segment": inspect.signature(segment)}
 
 
-def bind(kind: str, args: Sequence[object], kwargs: dict[str, object]) -> tuple[object, Options]:
-    """The x and the options of a call that a formula makes."""
+def bind(kind: str, args: Sequence[object], kwargs: dict[str, object]) -> tuple[Variables, Options]:
+    """The variables and the options of a call that a formula makes."""
     try:
         bound = _SIGNATURES[kind].bind(*args, **kwargs)
     except TypeError as error:
@@ -133,19 +148,25 @@ def bind(kind: str, args: Sequence[object], kwargs: dict[str, object]) -> tuple[
         message = f"{kind}: {error}. It takes {names}; several knots go in one list."
         raise TypeError(message) from None
     bound.apply_defaults()
-    return bound.arguments["x"], Options.of(kind, bound.arguments)
+    return Variables(bound.arguments["x"], bound.arguments["by"]), Options.of(kind, bound.arguments)
 
 
-def learn_known(chunks: list[object], options: Options) -> Term:
+def learn(chunks: Sequence[Variables], options: Options) -> Term | GroupedTerm:
+    """Learn a term from its variables, which may come a few rows at a time."""
+    x, by = zip(*chunks, strict=True)
+    return Term.learn(x, options) if by[0] is None else GroupedTerm.learn(x, by, options)
+
+
+def learn_known(chunks: Sequence[Variables], options: Options) -> Term | GroupedTerm:
     """Learn a term outside find_knots."""
     if options.find is not None:
         raise ValueError(
             f"find={options.find!r} asks for a search, which only find_knots(formula, data) "
             "makes; call that, or give the knots."
         )
-    return Term.learn(chunks, options)
+    return learn(chunks, options)
 
 
 def _columns(kind: str, arguments: dict[str, Any]) -> Array:
-    term = learn_known([arguments["x"]], Options.of(kind, arguments))
-    return term.basis.columns(term.x).T
+    variables = Variables(arguments["x"], arguments["by"])
+    return learn_known([variables], Options.of(kind, arguments)).columns(*variables)

@@ -1,6 +1,7 @@
 """A term's arguments, checked."""
 
 import numbers
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +21,7 @@ _NAMED_SEGMENTS = {"first": 0, "last": -1}
 
 @dataclass(frozen=True)
 class Options:
-    """The arguments of one call of hinge or segment, other than x."""
+    """The arguments of one call of hinge or segment, other than x and by."""
 
     kind: str
     knots: object
@@ -38,7 +39,10 @@ class Options:
     @classmethod
     def of(cls, kind: str, arguments: dict[str, Any]) -> "Options":
         """From a call's arguments, defaults included."""
-        arguments = {name: value for name, value in arguments.items() if name != "x"}
+        for name, value in arguments.items():
+            if isinstance(value, Mapping) and arguments["by"] is None:
+                raise TypeError(f"{name} is a dict, which is for the levels of by=; add that.")
+        arguments = {name: value for name, value in arguments.items() if name not in ("x", "by")}
         for switch in arguments.keys() & {"jump", "linear", "check"}:
             check_choice(switch, arguments[switch], [True, False])
         if kind == "hinge":

@@ -35,6 +35,12 @@ class Term:
 
     @classmethod
     def learn(cls, chunks: Sequence[object], options: Options) -> "Term":
+        term = cls.straight(chunks, options)
+        return term.bent(term.x, chunks[0], options)
+
+    @classmethod
+    def straight(cls, chunks: Sequence[object], options: Options) -> "Term":
+        """The term before it has knots."""
         column = _joined([read(chunk, "x") for chunk in chunks])
         if pd.isna(column).all():
             raise ValueError(
@@ -42,20 +48,22 @@ class Term:
             )
         axis = Axis.of(column, options.unit)
         x = _finite(axis.numbers(column, "x") if axis.is_time else column)
-        low = np.fmin.reduce(x)
-        high = np.fmax.reduce(x)
-        knots = _place_knots(x, low, high, axis, options)
         basis = Basis(
             kind=options.kind,
-            knots=knots,
-            flat=options.flat_segments(len(knots)),
+            knots=np.empty(0),
             jump=bool(options.jump),
             closed=options.closed,
-            origin=_origin(low, high, axis, options),
+            origin=_origin(np.fmin.reduce(x), np.fmax.reduce(x), axis, options),
             scale=axis.scale,
             zero_at=None if options.zero_at is None else _place(options.zero_at, "zero_at", axis),
         )
-        term = cls(basis, axis, _onto_knots(x, chunks[0], knots), bool(options.check))
+        return cls(basis, axis, x, bool(options.check))
+
+    def bent(self, x: Array, source: object, options: Options) -> "Term":
+        """With its knots, placed and checked on some of its x, which came from `source`."""
+        knots = _place_knots(x, self.axis, options)
+        basis = replace(self.basis, knots=knots, flat=options.flat_segments(len(knots)))
+        term = replace(self, basis=basis, x=_onto_knots(self.x, source, knots))
         if options.check and len(knots):
             term.check_support(x)
         return term
@@ -64,7 +72,7 @@ class Term:
         """New values of x as floats."""
         return _onto_knots(_finite(self.axis.numbers(values, "x")), values, self.basis.knots)
 
-    def columns(self, values: object) -> Array:
+    def columns(self, values: object, by: object = None) -> Array:
         """The columns at new values of x, shaped (rows, columns) as the engines want them."""
         return self.basis.columns(self.numbers(values)).T
 
@@ -100,14 +108,22 @@ class Term:
 
     def arguments(self) -> str:
         """The arguments after x that rebuild this term on any data. Users store this text."""
+        flat = self.written_flat() if self.basis.flat else None
+        return self.arguments_with(self.written_knots(), flat)
+
+    def written_knots(self) -> str:
+        return f"[{', '.join(map(self.axis.code, self.basis.knots))}]"
+
+    def written_flat(self) -> str:
+        names = [{0: "first", -1: "last"}.get(segment, segment) for segment in self.basis.flat]
+        return repr(names[0] if len(names) == 1 else names)
+
+    def arguments_with(self, knots: str, flat: str | None, has_origin: bool = False) -> str:
+        """The arguments, with this text for the knots and any flat segments."""
         basis = self.basis
-        knots = f"[{', '.join(map(self.axis.code, basis.knots))}]"
         written = [knots if basis.kind == "hinge" else f"at={knots}"]
-        if basis.flat and basis.kind == "hinge":
-            written.append("linear=False")
-        elif basis.flat:
-            names = [{0: "first", -1: "last"}.get(segment, segment) for segment in basis.flat]
-            written.append(f"flat={names[0] if len(names) == 1 else names!r}")
+        if flat:
+            written.append("linear=False" if basis.kind == "hinge" else f"flat={flat}")
         if basis.jump:
             written.append("jump=True")
         if basis.closed != "left":
@@ -115,7 +131,7 @@ class Term:
         if self.axis.unit:
             written.append(f"unit={self.axis.unit!r}")
         far = _too_far(np.fmin.reduce(self.x), np.fmax.reduce(self.x), basis.scale)
-        if self.axis.is_date or basis.origin or far:
+        if self.axis.is_date or basis.origin or far or has_origin:
             written.append(f"origin={self.axis.code(basis.origin)}")
         if basis.zero_at is not None:
             written.append(f"zero_at={self.axis.code(basis.zero_at)}")
@@ -159,11 +175,11 @@ def _given_knots(axis: Axis, options: Options) -> Array:
     return knots
 
 
-def _place_knots(x: Array, low: float, high: float, axis: Axis, options: Options) -> Array:
+def _place_knots(x: Array, axis: Axis, options: Options) -> Array:
     if options.n_knots is None:
         knots = _given_knots(axis, options)
     elif options.spacing == "even":
-        knots = np.linspace(low, high, options.n_knots + 2)[1:-1]
+        knots = np.linspace(np.fmin.reduce(x), np.fmax.reduce(x), options.n_knots + 2)[1:-1]
     else:
         shares = np.linspace(0, 1, options.n_knots + 2)[1:-1]
         knots = np.quantile(np.sort(x[~np.isnan(x)]), shares)

@@ -1,0 +1,157 @@
+"""The problem of one term among several, on as few rows as serve.
+
+The levels of by= have no rows in common, and meet only in the columns that they share. All that the
+other levels say about those is a quadratic, which a few *anchor* rows can stand for. So a level's
+problem has its own rows and the anchors, and costs the same however many levels there are. That is
+exact for least squares, and as good as the working problem for a GLM.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import RANK_TOLERANCE, Array, dot, orthonormal, residualize, triangle
+from ..objectives.base import Fit, WeightedResponse
+from .problem import Problem
+
+
+class Part(NamedTuple):
+    """A `problem` with one term. Its fixed columns stand at `positions` among the parameters.
+
+    Unless `rows` is None, it has only those rows, and then the `anchors`.
+    """
+
+    problem: Problem
+    positions: Array
+    rows: Array | None = None
+    anchors: WeightedResponse | None = None
+
+    def share_of(self, fit: Fit) -> Fit:
+        """A fit of the whole, as far as it gives this part's working problem."""
+        if self.anchors is None:
+            return fit
+        return replace(
+            fit,
+            predictor=np.append(fit.predictor[self.rows], self.anchors.y),
+            residual=np.append(fit.residual[self.rows], np.zeros_like(self.anchors.y)),
+            weights=np.append(fit.weights[self.rows], self.anchors.weights),
+        )
+
+
+class Parts:
+    """Each term's part, with the others held at their `knots`, and with their `steps` if any.
+
+    Parameters are in the problem's order, and then come those of the steps.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        knots: Sequence[Array],
+        steps: Sequence[Array] | None = None,
+        fit: Fit | None = None,
+    ) -> None:
+        self.problem = problem
+        self.knots = list(knots)
+        self.steps = steps or [problem.fixed[:0]] * len(knots)
+        self.fit = fit
+        self._families: dict[int, _Family] = {}
+
+    def __getitem__(self, index: int) -> Part:
+        member = self.problem.terms[index].member
+        if member is None or self._working is None:
+            return self.without([index])
+        if member.family not in self._families:
+            self._families[member.family] = _Family(self, member.family, self._working)
+        return self._families[member.family].part(index)
+
+    def move(self, index: int, knots: Array) -> None:
+        """Hold a term at new knots from now on."""
+        self.knots[index] = knots
+        self._families = {key: one for key, one in self._families.items() if index in one.rows}
+        for family in self._families.values():
+            family.summarise(index)
+
+    def without(self, indices: Sequence[int]) -> Part:
+        """On all the rows, the first of these terms beside the columns of every other."""
+        problem = self.problem
+        others = [index for index in range(len(self.knots)) if index not in indices]
+        widths = [term.width(len(own)) for term, own in zip(problem.terms, self.knots, strict=True)]
+        sizes = [len(problem.fixed), *widths, *map(len, self.steps)]
+        owners = np.repeat(np.r_[-1, np.tile(np.arange(len(widths)), 2)], sizes)
+        held = problem.holding(others, self.knots, *(self.steps[index] for index in others))
+        alone = replace(held, terms=[problem.terms[indices[0]]])
+        return Part(alone, np.flatnonzero(~np.isin(owners, indices)))
+
+    @cached_property
+    def _working(self) -> WeightedResponse | None:
+        """The least-squares problem from which anchors are made, if they can be."""
+        objective = self.problem.objective
+        if not objective.adds_over_rows:
+            return None
+        if response := objective.as_least_squares():
+            return response
+        self.fit = self.fit or self.problem.fit(self.knots)
+        return self.fit.working() if self.fit else None
+
+
+class _Family:
+    """The levels of one term. Each has a *summary*: what its rows say of the shared columns."""
+
+    def __init__(self, parts: Parts, family: int, working: WeightedResponse) -> None:
+        self.parts = parts
+        self.working = working
+        self.rows = {
+            index: np.flatnonzero(term.member.rows)
+            for index, term in enumerate(parts.problem.terms)
+            if term.member and term.member.family == family
+        }
+        self.whole = parts.without(list(self.rows))
+        fixed = self.whole.problem.fixed
+        self.used = {index: fixed[:, rows].any(axis=1) for index, rows in self.rows.items()}
+        self.shared = np.sum(list(self.used.values()), axis=0) > 1
+        self.summaries: dict[int, Array] = {}
+        for index in self.rows:
+            self.summarise(index)
+
+    def summarise(self, index: int) -> None:
+        """Take all that is a level's own out of the shared columns and the response."""
+        parts = self.parts
+        rows = self.rows[index]
+        fixed = self.whole.problem.fixed
+        term = parts.problem.terms[index]
+        term = replace(term, x=term.x[rows], multipliers=term.multipliers[:, rows])
+        private = fixed[np.ix_(self.used[index] & ~self.shared, rows)]
+        own = np.vstack([private, term.columns(parts.knots[index]), parts.steps[index][:, rows]])
+        root = np.sqrt(self.working.weights[rows])
+        common = np.vstack([fixed[np.ix_(self.shared, rows)], self.working.y[rows]]) * root
+        left = residualize(common, orthonormal(own * root)[0])
+        left[dot(left, left) <= RANK_TOLERANCE**2 * dot(common, common)] = 0
+        self.summaries[index] = triangle(left)
+
+    def part(self, index: int) -> Part:
+        rows = self.rows[index]
+        others = [summary for other, summary in self.summaries.items() if other != index]
+        stacked = np.vstack([np.empty((0, self.shared.sum() + 1)), *others]).T
+        # An anchor weighs as much as all the rows, so that its values are of the size of theirs.
+        weight = self.working.weights.sum()
+        anchored = stacked @ orthonormal(stacked[:-1])[0].T / np.sqrt(weight)
+        n_anchors = anchored.shape[1]
+        anchors = WeightedResponse(anchored[-1], np.full(n_anchors, weight))
+
+        kept = self.used[index] | self.shared
+        fixed = np.pad(self.whole.problem.fixed[np.ix_(kept, rows)], [(0, 0), (0, n_anchors)])
+        fixed[self.shared[kept], len(rows) :] = anchored[:-1]
+        term = self.parts.problem.terms[index]
+        term = replace(
+            term,
+            x=np.append(term.x[rows], np.full(n_anchors, term.constraints.values[-1])),
+            multipliers=np.pad(term.multipliers[:, rows], [(0, 0), (0, n_anchors)]),
+            order=np.append(rows.searchsorted(term.order), len(rows) + np.arange(n_anchors)),
+            member=None,
+        )
+        objective = self.parts.problem.objective.on_rows(rows, anchors, self.parts.fit)
+        return Part(Problem(fixed, [term], objective), self.whole.positions[kept], rows, anchors)
