@@ -25,6 +25,8 @@ _MANY_KNOTS = 40
 _BEYOND_THE_LEADER = 3
 # A count this far above the least criterion has no support, and settling seldom gains as much.
 _MARGIN = 10
+# A gain in the criterion that is this small changes no count's chances.
+_SLIGHT = 1
 # An autocorrelation within this many standard errors of zero may be chance.
 _CHANCE = 3
 # In an exact fit, rounding would count as evidence. So a dispersion is at least this share of the
@@ -62,6 +64,10 @@ class Search(ABC):
     @abstractmethod
     def residuals(self, solution: Solution) -> Array:
         """The weighted residuals, in order of x."""
+
+    def most_to_gain(self, count: int) -> float:
+        """The likelihood ratio that settling a count may gain over sharpening it."""
+        return _MARGIN
 
     def near_spikes(self) -> Array:
         """Places where knots could make a peak that is too narrow for an even grid."""
@@ -123,6 +129,7 @@ class Counting:
         self.criterion = criterion
         self.least_reach = max(least_reach, _FEW_KNOTS)
         self.independent = independent
+        self._sharpened = {0}
         self._pattern = cache(self._pattern_left_by)
 
     def solutions(self, max_knots: int) -> list[Solution]:
@@ -130,7 +137,7 @@ class Counting:
         search = self.search
         depth = self._survey(max_knots)
         settled = {0}
-        while pending := sorted(self._contenders(depth) - settled):
+        while pending := sorted(self._contenders(depth, settled)):
             for count in progress(pending, "Placing knots"):
                 search.settle(count)
             settled.update(pending)
@@ -146,7 +153,6 @@ class Counting:
         reach = depth = min(self.least_reach, max_knots)
         near_spikes = search.near_spikes() if max_knots else search.given
         hints = search.given
-        sharpened = {0}
         for _ in progress(itertools.count(), "Counting knots"):
             search.survey(depth, np.union1d(hints, near_spikes))
             values = self.criterion(search.solutions()[: depth + 1])
@@ -155,18 +161,24 @@ class Counting:
             # On precise data, spare knots make up for the grid until that holds the real ones. The
             # last real knot is then the one at which the criterion falls furthest.
             steepest = int(np.diff(values[: leader + 1], prepend=values[0]).argmin())
-            blunt = ({steepest} if go_further else {leader, steepest}) - sharpened
+            blunt = ({steepest} if go_further else {leader, steepest}) - self._sharpened
             if not blunt and not go_further:
                 break
-            for count in sorted(blunt):
-                search.sharpen(count)
-            sharpened |= blunt
+            self._sharpen(blunt)
             hints = np.union1d(search.best[leader].knots, search.best[steepest].knots)
             if go_further:
                 reach = depth = min(self._next_reach(reach), max_knots)
             else:
                 depth = min(max(leader + _BEYOND_THE_LEADER, self.least_reach), reach)
+                gain = values[leader] - self.criterion(search.solutions()[: leader + 1])[leader]
+                if gain < _SLIGHT and search.most_to_gain(depth) < _MARGIN:
+                    break  # the grid all but held the knots, so a second look would add nothing
         return depth
+
+    def _sharpen(self, counts: set[int]) -> None:
+        for count in sorted(counts - self._sharpened):
+            self.search.sharpen(count)
+        self._sharpened |= counts
 
     def _next_reach(self, reach: int) -> int:
         """Twice as far, or at once to many knots if a few leave a clear pattern."""
@@ -189,15 +201,23 @@ class Counting:
         """The evidence of a pattern in one count's residuals. It costs a pass over all the rows."""
         return _evidence_of_pattern(self.search.residuals(self.search.best[count]))
 
-    def _contenders(self, depth: int) -> set[int]:
-        """The counts up to `depth` that are worth a full search."""
+    def _contenders(self, depth: int, settled: set[int]) -> set[int]:
+        """The counts up to `depth` that are worth a full search, and have not had one."""
         values = self.criterion(self.search.solutions()[: depth + 1])
         leader = values.argmin()
         counts = np.arange(len(values))
         wanted = values <= values[leader] + _MARGIN
         if leader <= _FEW_KNOTS:
             wanted |= counts <= leader + 1
-        return set(counts[wanted].tolist())
+        contenders = set(counts[wanted].tolist()) - settled
+        # Where the grid is fine, a count that is clearly behind needs only its local minimum.
+        behind = {
+            count
+            for count in contenders
+            if count > leader and self.search.most_to_gain(count) < min(values[count] - values[leader], _MARGIN)
+        }
+        self._sharpen(behind)
+        return contenders - behind
 
 
 def _evidence_of_pattern(residuals: Array) -> float:

@@ -17,6 +17,8 @@ EXACT_PAIR_VALUES = 160
 # The survey's even places, at least and per knot. It need only find each clear knot's basin.
 _LEAST_PLACES = 48
 _PLACES_PER_KNOT = 6
+# On a grid that has every value, settling gained less than this likelihood ratio in simulations.
+_GAIN_OVER_A_FINE_GRID = 4
 # The survey's sets that a full search starts from.
 _N_STARTS = 3
 # A spike must be among the very largest to pay for three knots.
@@ -38,6 +40,12 @@ class LeastSquaresSearch(Search):
 
     def near_spikes(self) -> Array:
         return places_around(self.constraints, spikes(self.whole.rows, _N_SPIKES))
+
+    def most_to_gain(self, count: int) -> float:
+        is_fine = len(self.constraints.values) <= _LEAST_PLACES and self.whole.scan is not None
+        if is_fine and not self._is_exact(count):
+            return _GAIN_OVER_A_FINE_GRID
+        return super().most_to_gain(count)
 
     def reach(self, count: int) -> None:
         if self._is_exact(count):
@@ -67,11 +75,16 @@ class LeastSquaresSearch(Search):
                 self.offer_best(self.whole, self.constraints.pack(self.given, count)[None])
 
     def sharpen(self, count: int) -> None:
+        if self._is_exact(count):
+            self.settle(count)
+            return
         climb = Climb(self.whole, self._coarse, self.best[count].knots[None])
         climb.focus()
         self._record(climb)
 
     def settle(self, count: int) -> None:
+        if count in self.best and self.best[count].proven:
+            return
         if count == 1 and self._is_exact(count):
             self._one_knot()
         elif self._is_exact(count):
