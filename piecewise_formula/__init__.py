@@ -9,6 +9,7 @@ from .inference.estimate import TestResult
 from .messages import PiecewiseWarning
 from .report.summary import Summary
 from .results.equations import Equations
+from .results.series import SeriesResults
 from .results.wrapper import PiecewiseResults
 from .smoother import smooth
 from .version import __version__ as __version__
@@ -17,6 +18,7 @@ __all__ = [
     "Equations",
     "PiecewiseResults",
     "PiecewiseWarning",
+    "SeriesResults",
     "Summary",
     "TestResult",
     "find_knots",

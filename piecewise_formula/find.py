@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from .formulas import private
 from .formulas.code import read_code, replace_calls
 from .formulas.design import Factor
 from .formulas.engines import read_design
+from .formulas.series import GROUPED, Split
 from .inference.found import FoundKnots, fit_at
 from .inference.selection import choose
 from .messages import warn
@@ -22,6 +24,8 @@ from .models.draft import DraftModel
 from .models.fitted import FittedModel
 from .objectives.base import Fit
 from .results.doubts import Doubts
+from .results.each import for_each
+from .results.series import SeriesResults
 from .results.uncertainty import Search
 from .results.wrapper import PiecewiseResults
 from .search.problem import Problem
@@ -38,7 +42,7 @@ def find_knots(
     max_knots: int | None = None,
     fit_kwargs: Mapping[str, object] | None = None,
     **model_kwargs: object,
-) -> PiecewiseResults:
+) -> Any:
     """Estimate the knots of the terms that have ``find=``, and fit the model there.
 
     There are no starting values and no seed: the same data give the same answer. In least squares,
@@ -50,9 +54,10 @@ def find_knots(
     formula : str
         With a term like ``hinge(x, find=2)`` or ``segment(x, find="auto")``. Names resolve in the
         data, then in the caller's scope.
-    data : DataFrame
+    data : DataFrame or GroupBy
         Or anything else that statsmodels takes, like a dict of columns or a polars frame. A
         named index counts as a column. Rows with a missing value or no weight are left out.
+        With ``df.groupby(...)``, each series gets a fit of its own.
     model : callable, optional
         A statsmodels formula function: ``smf.ols`` (the default, or ``smf.wls`` if there are
         weights), ``gls``, ``glm``, ``logit``, ``probit``, ``poisson``, ``negativebinomial``,
@@ -81,6 +86,8 @@ def find_knots(
     -------
     PiecewiseResults
         Its errors and intervals allow for the search. Those of its inner ``results`` do not.
+    SeriesResults
+        For a GroupBy: one of those for each series, with their tables stacked.
 
     Examples
     --------
@@ -92,12 +99,22 @@ def find_knots(
         import statsmodels.formula.api as smf
 
         model = smf.ols if model_kwargs.get("weights") is None else smf.wls
+    split = Split.of(data) if isinstance(data, GROUPED) else None
+    frame = split.frame if split else data
     builder = ModelBuilder.of(
-        model, formula, data, model_kwargs, fit_kwargs or {}, sys._getframe(1)
+        model, formula, frame, model_kwargs, fit_kwargs or {}, sys._getframe(1)
     )
+    search = partial(_search, formula, Limits(min_size, bounds, candidates, max_knots))
+    if split is None:
+        return search(builder)
+    series = dict(zip(split.keys, split.rows(builder.rows), strict=True))
+    outcomes = for_each(series, lambda rows: search(builder.on_rows(rows)), "Fitting series")
+    return SeriesResults(*outcomes, split.names)
+
+
+def _search(formula: str, limits: Limits, builder: ModelBuilder) -> PiecewiseResults:
     draft = DraftModel.of(builder, formula)
     slots = draft.slots
-    limits = Limits(min_size, bounds, candidates, max_knots)
     terms = [limits.searched_term(draft, slot) for slot in slots]
     problem, escape = _without_separation(Problem(draft.fixed(), terms, draft.adapter.objective()))
     counts = limits.counts(problem, slots)
@@ -118,7 +135,7 @@ def find_knots(
     messages = []
     for line in uncertainty.lines:
         if (term := uncertainty.term_of(line)) is not None:
-            default_limit = counts[term] if term in automatic and max_knots is None else None
+            default_limit = counts[term] if term in automatic and limits.max_knots is None else None
             doubts = Doubts(uncertainty, found, line, term, solutions[term])
             messages.append(doubts.first(term in automatic, default_limit))
     for message in filter(None, messages):

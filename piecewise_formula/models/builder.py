@@ -27,7 +27,8 @@ from .covariance import ROW_KEYWORDS, read_labels
 class ModelBuilder:
     """A model class with its data, its arguments, and the options for its `fit`.
 
-    `names` holds the arguments that were given as the name of a column.
+    `names` holds the arguments that were given as the name of a column. `rows` has each row's
+    position in the user's data.
     """
 
     model_class: type
@@ -38,6 +39,7 @@ class ModelBuilder:
     names: dict[str, str]
     drop_cols: tuple[str, ...]
     may_drop: bool
+    rows: Array
 
     @classmethod
     def of(
@@ -71,18 +73,31 @@ class ModelBuilder:
         read = _change_labels(
             adapter, _without_none(options), lambda k, v: read_labels(k, v, frame)
         )
-        builder = cls(model_class, frame, scope, given, read, names, drop_cols, missing == "drop")
-        return builder if subset is None else builder._subset(subset)
+        builder = cls(
+            model_class,
+            frame,
+            scope,
+            given,
+            read,
+            names,
+            drop_cols,
+            missing == "drop",
+            np.arange(len(frame)),
+        )
+        if subset is None:
+            return builder
+        return builder.on_rows(pd.Series(builder.rows, index=frame.index).loc[subset].to_numpy())
 
     @property
     def adapter(self) -> type[ModelAdapter]:
         return ModelAdapter.for_class(self.model_class)
 
-    def _subset(self, subset: object) -> "ModelBuilder":
+    def on_rows(self, rows: Array) -> "ModelBuilder":
+        """The model for some rows of its data."""
         n_rows = len(self.data)
-        rows = pd.Series(np.arange(n_rows), index=self.data.index).loc[subset].to_numpy()
         return replace(
             self,
+            rows=self.rows[rows],
             data=self.data.iloc[rows],
             scope={name: take_rows(value, rows, n_rows) for name, value in self.scope.items()},
             arguments=self.adapter.on_rows(self.arguments, rows, n_rows),

@@ -76,6 +76,7 @@ class Panel:
     no_effect: float | None
     rug: Places | None
     trend_unit: str
+    title: str = ""
 
 
 @dataclass(frozen=True)
@@ -94,8 +95,8 @@ class ProfilePanel:
 def draw_fits(panels: list[Panel], ax: "Axes | None") -> "Figure":
     if ax is not None and np.array(ax, dtype=object).size != len(panels):
         raise ValueError(
-            f"This fit has {len(panels)} piecewise terms; pass as many axes, or plot one: "
-            "res['x'].plot(ax)."
+            f"This figure has {len(panels)} panels, one for each piecewise term and series; pass "
+            "as many axes, or plot one: res['x'].plot(ax)."
         )
     axes = axes_for(ax, len(panels))
     for panel, one in zip(panels, axes, strict=True):
@@ -118,6 +119,8 @@ def _draw_panel(ax: "Axes", panel: Panel) -> None:
     if panel.rug is not None:
         ticks: dict = {"color": "0.3", "alpha": 0.3, "transform": ax.get_xaxis_transform()}
         ax.vlines(on_axis(panel.rug, unit), 0, _MARGIN / 2, linewidth=0.6, **ticks)
+    if panel.title:
+        ax.set_title(plain(panel.title), loc="left")
     if panel.note:
         ax.set_title(panel.note, loc="right", fontsize="small", color="0.4")
     label(ax, panel.curves[0].line.x, panel.x_label, panel.y_label)

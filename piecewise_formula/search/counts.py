@@ -214,7 +214,8 @@ class Counting:
         behind = {
             count
             for count in contenders
-            if count > leader and self.search.most_to_gain(count) < min(values[count] - values[leader], _MARGIN)
+            if count > leader
+            and self.search.most_to_gain(count) < min(values[count] - values[leader], _MARGIN)
         }
         self._sharpen(behind)
         return contenders - behind

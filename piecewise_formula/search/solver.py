@@ -95,20 +95,28 @@ class Solver(ABC):
         """Search one term at a time, in this order, until none gains."""
         knots = [term.basis.knots for term in problem.terms]
         best: list[list[Solution]] = [[] for _ in counts]
+        waiting = list(turns)
+        loss = np.inf
         for _ in range(_MAX_ROUNDS):
             parts = Parts(problem, knots)
-            has_gained = False
-            for index in progress(turns, "Searching terms"):
+            if parts.loss is not None and parts.loss >= loss:  # anchors only come near a likelihood
+                break
+            loss = parts.loss or np.inf
+            gained = []
+            for index in progress(waiting, "Searching terms"):
                 alone = parts[index].problem
                 solutions = self.solve_for(alone, counts[index])
                 now = alone.fit([knots[index]]) if best[index] else None
                 gain = (now.loss if now else np.inf) - solutions[-1].loss
                 rounding = alone.objective.rounding_error(solutions[0].loss)
-                has_gained |= gain > TOLERANCE * abs(solutions[-1].loss) + rounding
+                if gain > TOLERANCE * abs(solutions[-1].loss) + rounding:
+                    gained.append(index)
                 if gain > 0:
                     best[index] = solutions
                     knots[index] = solutions[-1].knots
                     parts.move(index, knots[index])
-            if not has_gained:
+            if not gained:
                 break
+            # A level that has stood still once will hardly feel what the others do next.
+            waiting = [i for i in waiting if i in gained or problem.terms[i].member is None]
         return best

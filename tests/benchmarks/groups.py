@@ -70,14 +70,22 @@ DESIGNS = {
     ),
     "HAC, AR(1) 0.5": (BY, groups(2, 80, serial), covariance("HAC", maxlags=4)),
     "40 clusters": (BY, groups(2, 120, clustered), covariance("cluster", groups="unit")),
-    "Poisson counts": (BY, groups(2, 40, counts), {"model": smf.glm, "family": sm.families.Poisson()}),
+    "Poisson counts": (
+        BY,
+        groups(2, 40, counts),
+        {"model": smf.glm, "family": sm.families.Poisson()},
+    ),
     "a jump of 3 sd": (
         "y ~ g + segment(x, find=1, jump=True, by=g)",
         groups(2, 50, normal(1), Truth(0, (0.1, 0.1), (4.4,), 3)),
         {},
     ),
     "a shared knot": ("y ~ segment(x, find=1) * g", groups(2, 50, normal(0.3)), {}),
-    "a shared knot, HAC": ("y ~ segment(x, find=1) * g", groups(2, 80, serial), covariance("HAC", maxlags=4)),
+    "a shared knot, HAC": (
+        "y ~ segment(x, find=1) * g",
+        groups(2, 80, serial),
+        covariance("HAC", maxlags=4),
+    ),
 }
 
 
@@ -85,10 +93,15 @@ def size(name, runs, seed):
     warnings.simplefilter("ignore")
     formula, draw, options = DESIGNS[name]
     nulls = ["knots"] * ("by=" in formula) + ["slopes", "lines"]
-    fits = (find_knots(formula, draw(np.random.default_rng([seed, run])), **options) for run in range(runs))
+    fits = (
+        find_knots(formula, draw(np.random.default_rng([seed, run])), **options)
+        for run in range(runs)
+    )
     pvalues = np.array([[res.test_groups(null).pvalue for null in nulls] for res in fits])
     shares = np.mean(pvalues < 0.05, axis=0)
-    return {"design": name} | {null: f"{share:.1%}" for null, share in zip(nulls, shares, strict=True)}
+    return {"design": name} | {
+        null: f"{share:.1%}" for null, share in zip(nulls, shares, strict=True)
+    }
 
 
 if __name__ == "__main__":
