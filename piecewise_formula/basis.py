@@ -9,6 +9,9 @@ from .arrays import Array, null_space
 
 Side: TypeAlias = Literal["left", "right"]
 
+#: For each shape, the sign that it asks of the slopes and jumps, and of the changes of slope.
+SHAPES = {"increasing": (1, 0), "decreasing": (-1, 0), "convex": (0, 1), "concave": (0, -1)}
+
 # On ranks, which are small whole numbers, a slope that moves at all moves by more than this.
 _MOVES = 1e-6
 
@@ -19,7 +22,8 @@ class Basis:
 
     `kind` is "hinge" or "segment". `flat` lists the segments that have no slope column, negative
     ones counted from the end. Slopes are per `scale` of x, and x is counted from `origin`.
-    With `zero_at`, each column has its value at that x taken off.
+    With `zero_at`, each column has its value at that x taken off. A `shape` leaves the
+    columns alone, and restricts their coefficients.
     Methods that take `knots` accept a batch of sets, shaped (..., knots).
     """
 
@@ -31,6 +35,7 @@ class Basis:
     origin: float = 0.0
     scale: float = 1.0
     zero_at: float | None = None
+    shape: tuple[str, ...] = ()
 
     def sloped(self, n_knots: int) -> list[int]:
         """The segments that have a slope column."""
@@ -102,6 +107,16 @@ class Basis:
         """The height of each step column in each segment, shaped (segments, columns)."""
         lines = np.zeros((n_knots + 1, len(self.sloped(n_knots))))
         return np.hstack([lines, np.tri(n_knots + 1, self.jump * n_knots, k=-1)])
+
+    def inequalities(self, n_knots: int) -> Array:
+        """The contrasts of the columns that the shape keeps at 0 or above, one per row."""
+        slopes = self.slopes(n_knots)
+        rises = np.vstack([slopes, np.diff(self.steps(n_knots), axis=0)])
+        rows = [slopes[:0]]
+        for of_rises, of_changes in map(SHAPES.__getitem__, self.shape):
+            rows += [of_rises * rises, of_changes * np.diff(slopes, axis=0)]
+        stacked = np.vstack(rows)
+        return stacked[stacked.any(axis=1)]
 
     def intercepts(self, knots: Array) -> Array:
         """Each column's line in each segment, at the origin, shaped (..., segments, columns)."""

@@ -2,33 +2,26 @@
 
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .arrays import Array
 from .constraints import Limits
-from .formulas import private
-from .formulas.code import read_code, replace_calls
-from .formulas.design import Factor
-from .formulas.engines import read_design
+from .final import FinalFit
 from .formulas.series import GROUPED, Split
-from .inference.found import FoundKnots, fit_at
 from .inference.selection import choose
 from .messages import warn
-from .models.adapter import ModelAdapter
 from .models.builder import ModelBuilder
 from .models.draft import DraftModel
-from .models.fitted import FittedModel
-from .objectives.base import Fit
 from .results.doubts import Doubts
 from .results.each import for_each
 from .results.series import SeriesResults
 from .results.uncertainty import Search
 from .results.wrapper import PiecewiseResults
 from .search.problem import Problem
+from .shapes import check_alone, without_idle_knots
 
 
 def find_knots(
@@ -126,15 +119,16 @@ def _search(formula: str, limits: Limits, builder: ModelBuilder) -> PiecewiseRes
         if slot.term.axis.is_time:  # a formula can only hold whole ticks
             knots[index] = knots[index].round()
 
-    calls = draft.calls([slot.term.with_knots(own) for slot, own in zip(slots, knots, strict=True)])
-    with_knots = partial(replace_calls, replacements=calls)
-    adapter = builder.rewritten(with_knots).build(with_knots(formula))
-    fit, found, factors = _final_fit(adapter, problem, knots, list(calls.values()), escape)
-    results = PiecewiseResults._after_search(fit, Search(found, factors, chosen))
+    problem, knots, n_idle = without_idle_knots(problem, knots)
+    final = FinalFit(builder, formula, slots, problem, knots, escape)
+    fit, found = final.fit()
+    results = PiecewiseResults._after_search(fit, Search(found, final.factors, chosen, n_idle))
+
     uncertainty = results._uncertainty
     messages = []
     for line in uncertainty.lines:
         if (term := uncertainty.term_of(line)) is not None:
+            check_alone(line, terms[term].basis)
             default_limit = counts[term] if term in automatic and limits.max_knots is None else None
             doubts = Doubts(uncertainty, found, line, term, solutions[term])
             messages.append(doubts.first(term in automatic, default_limit))
@@ -162,23 +156,3 @@ def _without_separation(problem: Problem) -> tuple[Problem, Array]:
         for one in problem.terms
     ]
     return Problem(problem.fixed, terms, rest[0]), rest[1]
-
-
-def _final_fit(
-    adapter: ModelAdapter, problem: Problem, knots: list[Array], calls: list[str], escape: Array
-) -> tuple[FittedModel, FoundKnots, list[Factor]]:
-    """statsmodels' fit at the search's own optimum, and the factor of each searched term."""
-    design = read_design(private.spec_of(adapter.model))
-    texts = [read_code(call).text for call in calls]
-    factors = [factor for text in texts for factor in design.factors if factor.code.text == text]
-    order = design.searched_last(factors)
-    best = cache(lambda: fit_at(problem, knots))
-
-    def optimum() -> Fit:
-        params = best().params + np.pad(escape, (0, len(order) - len(escape)))
-        at_limit = best().at_limit or bool(escape.any())
-        return replace(best(), params=params[np.argsort(order)], at_limit=at_limit)
-
-    fit = FittedModel.of(adapter.fit_optimum(optimum), adapter.options, design)
-    known = None if adapter.sums_squares else best()
-    return fit, FoundKnots(problem, knots, order, fit.params, known), factors

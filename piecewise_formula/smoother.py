@@ -11,6 +11,7 @@ import scipy
 from numpy.typing import ArrayLike
 
 from .arrays import Array, orthonormal, triangle
+from .basis import SHAPES
 from .formulas import private
 from .formulas.code import Code, rewrite_calls
 from .formulas.data import Scope
@@ -21,10 +22,12 @@ from .models.builder import ModelBuilder
 from .models.fitted import FittedModel
 from .models.penalised import bare_results, least_squares_figures
 from .objectives.penalised import Penalised
+from .objectives.penalised_cone import PenalisedInCone
 from .results.lines import Line
 from .results.quantities import in_any_group
 from .results.reading import find_lines
 from .results.wrapper import PiecewiseResults
+from .terms.functions import heeding_shapes
 
 Strength = float | Mapping[str, float] | None
 
@@ -56,7 +59,7 @@ def smooth(
     Parameters
     ----------
     formula : str
-        With a term like ``hinge(x, n_knots=40)``. Segments may be empty.
+        With a term like ``hinge(x, n_knots=40)``. Segments may be empty, and it may have a shape.
     data : DataFrame
     penalty : {"ridge", "lasso"}
         P is ``sum(d**2) / 2`` or ``sum(abs(d))``. The lasso keeps only the knots where the slope
@@ -87,7 +90,8 @@ def smooth(
     builder = ModelBuilder.of(function, formula, data, {"weights": weights}, {}, sys._getframe(1))
     formula = rewrite_calls(formula, partial(_unchecked, builder.scope))
     while True:
-        model = builder.build(formula).model
+        with heeding_shapes():
+            model = builder.build(formula).model
         lines = find_lines(FittedModel.of(bare_results(model, np.zeros(model.exog.shape[1]))))
         params, df, strengths, bent = _solve(lines, penalty, strength)
         strength = strengths if len(lines) > 1 else strengths[lines[0].name]
@@ -132,6 +136,21 @@ def _changes(line: Line) -> Array:
     return np.diff(in_any_group(line).slope_rows, axis=1)
 
 
+def _inequalities(line: Line) -> Array:
+    """The contrasts that the line's shapes keep at 0 or above."""
+    shapes = {shape for term in line.terms.values() for shape in term.basis.shape}
+    if shapes and any(factor.levels is None for factor in line.moderators):
+        raise ValueError(
+            f"The term in {line.name} has a shape, so it can interact only with a factor."
+        )
+    slopes = in_any_group(line).slope_rows
+    parts = [slopes[:, :0]]
+    for of_slopes, of_changes in map(SHAPES.__getitem__, sorted(shapes)):
+        parts += [of_slopes * slopes, of_changes * np.diff(slopes, axis=1)]
+    rows = np.concatenate(parts, axis=1).reshape(-1, slopes.shape[-1])
+    return rows[rows.any(axis=1)]
+
+
 class _InChanges:
     """A least-squares problem in which some contrasts, the changes, replace as many parameters."""
 
@@ -151,11 +170,16 @@ class _InChanges:
         self.bends = self.inverse.T @ small[self.replaced]
         self.free = small[self.rest] - contrasts[:, self.rest].T @ self.bends
 
-    def params(self, changes: Array) -> Array:
-        """The original parameters that fit best with these changes."""
+    def rows(self, rows: Array) -> tuple[Array, Array]:
+        """Contrasts of the original parameters, as contrasts of the free ones and the changes."""
+        of_changes = rows[:, self.replaced] @ self.inverse
+        return rows[:, self.rest] - of_changes @ self.contrasts[:, self.rest], of_changes
+
+    def params(self, changes: Array, free: Array | None) -> Array:
+        """The original parameters. By default the `free` ones are the best beside the changes."""
         span, mix = orthonormal(self.free)
         params = np.empty(self.contrasts.shape[1])
-        params[self.rest] = span @ (self.y - changes @ self.bends) @ mix
+        params[self.rest] = span @ (self.y - changes @ self.bends) @ mix if free is None else free
         params[self.replaced] = self.inverse @ (
             changes - self.contrasts[:, self.rest] @ params[self.rest]
         )
@@ -174,6 +198,15 @@ def _solve(lines: list[Line], penalty: str, strength: Strength) -> _Smoothed:
     sizes = [len(one) * len(line.basis.knots) for one, line in zip(by_line, lines, strict=True)]
     units = np.repeat(shares ** (1 / _POWERS[penalty]), sizes)
     penalised = Penalised.of(problem.free, problem.bends / units[:, None], problem.y, len(y))
+    inequalities = np.vstack([_inequalities(line) for line in lines])
+    if len(inequalities):
+        of_free, of_changes = problem.rows(inequalities)
+        penalised = PenalisedInCone(
+            **vars(penalised),
+            design=np.vstack([problem.free, problem.bends / units[:, None]]),
+            response=problem.y,
+            inequalities=np.hstack([of_free, of_changes / units]),
+        )
     if strength is None:
         strongest = penalised.best_strength(penalty)
         strengths = shares * strongest
@@ -186,7 +219,7 @@ def _solve(lines: list[Line], penalty: str, strength: Strength) -> _Smoothed:
     ):
         bent[line] = line.basis.knots[own.reshape(contrasts.shape[:2]).any(axis=0)]
     by_name = {line.name: float(one) for line, one in zip(lines, strengths, strict=True)}
-    return _Smoothed(problem.params(changes), shrunk.df, by_name, bent)
+    return _Smoothed(problem.params(changes, shrunk.free), shrunk.df, by_name, bent)
 
 
 def _relative_strengths(lines: list[Line], penalty: str, strength: Strength) -> Array:

@@ -60,12 +60,12 @@ class PlaceholderTerm:
 
 
 def with_placeholders(formula: str, scope: Scope) -> tuple[str, list[PlaceholderTerm]]:
-    """The formula with each term that has find= replaced, and what stands in for them."""
+    """The formula with each term that has find= or shape= replaced, and what stands in for them."""
     placeholders: dict[str, PlaceholderTerm] = {}
 
     def stand_in(call: Code) -> str | None:
         kind = term_kind(call.function, scope)
-        if kind is None or "find" not in call.keywords:
+        if kind is None or not call.keywords & {"find", "shape"}:
             return None
         one = placeholders.setdefault(call.text, PlaceholderTerm(call, kind, len(placeholders)))
         one.times_written += 1
@@ -89,6 +89,10 @@ def check_placeholders(placeholders: Sequence[PlaceholderTerm], design: Design) 
     if max(Counter(one.variable for one in placeholders).values()) > 1:
         raise ValueError("Two terms search on one variable; use one, and ask it for all the knots.")
     for one, factor in zip(placeholders, factors, strict=True):
+        if one.options.shape and design.partners([factor]):
+            raise ValueError(
+                f"{one.code.text} has a shape, so it cannot interact; for groups, give it by=."
+            )
         on_its_own = any(block.factors == (factor,) for block in design.blocks)
         if one.times_written > 1 and not on_its_own:
             raise ValueError(

@@ -1,5 +1,6 @@
 """Contrasts in the fits of a trace, and how far each can go inside a cut-off."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -7,11 +8,14 @@ import numpy as np
 
 from ..arrays import Array, dot
 from .contrasts import Contrasts
+from .faces import Cone, Face
 from .linearised import Linearised
 from .trace import Trace
 
 # A fit at which a contrast has this many times its usual variance sets no bound on it.
 _UNBOUNDED = 1e8
+# Less than this share of a standard error is rounding.
+_ROUNDING = 1e-7
 
 
 class Extent(NamedTuple):
@@ -24,34 +28,46 @@ class Extent(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Along:
-    """Each fit's `excess` loss, and in it the contrasts at `which`, shaped (fits, contrasts).
+    """The contrasts at `which` in some `fits`, with their variances at unit dispersion.
 
-    The variances are those at unit dispersion.
+    They have their `usual` variances at the centre.
     """
 
     which: Array
-    excess: Array
-    values: Array
-    variances: Array
-    unbounded: Array
+    fits: Face
+    usual: Array
     inflation: float
+    #: For each fit and contrast, whether it is known to set no bound.
+    unbounded: Array | bool = False
 
     def extent(self, scales: Array, factors: Array, cutoff: Array, signs: Array) -> Extent:
         """Over all the fits. Losses count per `scales`, and variances also times the `factors`."""
-        ratios = self.excess[:, None] / scales
-        variances = self.variances * factors * scales
+        fits = self.fits
+        ratios = fits.excess[:, None] / scales
+        variances = fits.variances * factors * scales
         margins = np.sqrt(np.where(ratios <= cutoff, cutoff - ratios, np.nan) * variances)
-        ends = np.array([self.values - margins, self.values + margins])
+        moves = np.array([-margins, margins])
+        ends = np.where(self._keeps_shape(moves, scales), fits.values + moves, np.nan)
         outward = np.array([-np.inf, np.inf])[:, None, None]
-        ends = np.where(self.unbounded & (np.sign(ends) == np.sign(outward)), outward, ends)
+        unbounded = self.unbounded | (fits.variances > _UNBOUNDED * self.usual) & (self.usual > 0)
+        ends = np.where(unbounded & (np.sign(ends) == np.sign(outward)), outward, ends)
 
         # The interval holds zero as soon as some fit inside it is at zero, or beyond.
-        short = np.maximum(self.values * signs, 0)
+        short = np.maximum(fits.values * signs, 0)
+        short[short <= _ROUNDING * np.sqrt(self.usual * scales)] = 0
         with np.errstate(divide="ignore"):
             extra = np.divide(short**2, variances, out=np.zeros_like(short), where=short > 0)
-        return Extent(
-            np.fmin.reduce(ends[0]), np.fmax.reduce(ends[1]), np.min(ratios + extra, axis=0)
-        )
+        to_zero = np.where(self._keeps_shape(-signs * short, scales), ratios + extra, np.inf)
+        return Extent(np.fmin.reduce(ends[0]), np.fmax.reduce(ends[1]), to_zero.min(axis=0))
+
+    def _keeps_shape(self, moves: Array, scales: Array) -> Array | bool:
+        """Whether each contrast can move so far, by the cheapest way, and break no inequality."""
+        fits = self.fits
+        if not fits.slack.size:
+            return True
+        steps = moves / np.where(fits.variances > 0, fits.variances, np.inf)
+        slack = fits.slack[:, None] + steps[..., None] * fits.covariances
+        return np.asarray((slack >= -_ROUNDING * np.sqrt(scales)[:, None]).all(axis=-1))
 
 
 class TraceReader:
@@ -65,30 +81,38 @@ class TraceReader:
         self.params = np.pad(self.found.params, (0, self.found.n_found))
         self.constants = np.broadcast_to(contrasts.constants, len(rows))
 
-    def at_centre(self, which: Array) -> Along:
+    def at_centre(self, which: Array) -> Iterator[Along]:
+        found = self.found
         rows = self.rows[which]
-        values = rows @ self.params + self.constants[which]
-        variances = dot(rows @ self.centre.unit_cov, rows)
-        return Along(which, np.zeros(1), values[None], variances[None], np.array(False), 1.0)
+        values = (rows @ self.params + self.constants[which])[None]
+        root = self.centre.unit_root
+        roots = (rows @ root.T)[None]
+        cone = None
+        if found.problem.has_shape:
+            scores = found.design() @ (found.fit.weights * found.fit.residual)
+            gradient = -root[:, : len(scores)] @ scores
+            rows = found.inequalities
+            cone = Cone((rows @ self.params)[None], (rows @ root.T)[None], gradient[None])
+        return _on_faces(which, np.zeros(1), values, roots, dot(roots, roots), cone, 0, 1.0)
 
-    def along(self, term: int, trace: Trace, which: Array) -> Along:
+    def along(self, term: int, trace: Trace, which: Array) -> Iterator[Along]:
         fits = trace.fits
-        n_fixed = trace.shared_root.shape[1]
         rows, constants, variances = self._within(trace, self._moved(term, fits.sets, which))
-        own = rows @ fits.roots.swapaxes(1, 2)
-        on_fixed = rows[..., :n_fixed]
-        if (on_fixed == on_fixed[:1]).all():  # as nearly always, which saves a product for each fit
-            on_fixed = on_fixed[:1]
-        shared = on_fixed @ trace.shared_root.T
-        variances = variances + dot(own, own) + dot(shared, shared)
-        usual = variances[trace.centre]
-        unbounded = (variances > _UNBOUNDED * usual) & (usual > 0)
         values = (rows @ fits.params[..., None])[..., 0] + constants + self.constants[which]
         for remainder in self.contrasts.remainders:
             values += remainder(*self._whole_fits(term, trace))[:, which]
-        return Along(
-            which, fits.excess - trace.least, values, variances, unbounded, trace.inflation
-        )
+        own, shared = _roots(trace, rows)
+        variances = variances + dot(own, own) + dot(shared, shared)
+        cone = None
+        if self.found.problem.terms[term].basis.shape:
+            normals = self.found.inequalities
+            normals = normals[normals[:, self.found.positions(term).ravel()].any(axis=1)]
+            normals = normals[None, :, trace.positions]
+            # The shape bears on the term's own columns alone, so the shared root has no part in it.
+            gradient = dot(fits.roots, fits.gradients[:, None])
+            cone = Cone(dot(normals, fits.params[:, None]), _roots(trace, normals)[0], gradient)
+        excess = fits.excess - trace.least
+        return _on_faces(which, excess, values, own, variances, cone, trace.centre, trace.inflation)
 
     def _moved(self, term: int, sets: Array, which: Array) -> Array:
         """The rows at each set, shaped (sets or 1, contrasts, parameters)."""
@@ -122,3 +146,28 @@ class TraceReader:
         params = np.tile(self.params, (len(sets), 1))
         params[:, trace.positions] = trace.fits.params
         return knots, params[:, : len(self.found.params)]
+
+
+def _roots(trace: Trace, rows: Array) -> tuple[Array, Array]:
+    """The contrasts' share of each fit's own root of the covariance, and of the shared one."""
+    on_fixed = rows[..., : trace.shared_root.shape[1]]
+    if (on_fixed == on_fixed[:1]).all():  # as nearly always, which saves a product for each fit
+        on_fixed = on_fixed[:1]
+    return rows @ trace.fits.roots.swapaxes(1, 2), on_fixed @ trace.shared_root.T
+
+
+def _on_faces(
+    which: Array,
+    excess: Array,
+    values: Array,
+    roots: Array,
+    variances: Array,
+    cone: Cone | None,
+    centre: int,
+    inflation: float,
+) -> Iterator[Along]:
+    """The contrasts as they are, or under a shape on each face of its cone."""
+    faces: Iterable[Face] = [Face(excess, values, variances, np.empty(0), np.empty(0))]
+    if cone is not None and cone.slack.size:
+        faces = cone.faces(excess, values, roots, variances, centre)
+    return (Along(which, face, variances[centre], inflation) for face in faces)

@@ -110,6 +110,20 @@ class FoundKnots:
     def _splits(self, term: int) -> Array:
         return self.problem.terms[term].splits(self.knots[term])[self.movable[term]]
 
+    @cached_property
+    def held(self) -> Array:
+        """Which of the model's parameters and shifts a shape holds at 0."""
+        held = np.zeros(len(self.params) + self.n_found, bool)
+        if self.problem.has_shape and self.fit.face is not None:
+            held[self.order] = ~self.fit.face.any(axis=0)
+        return held
+
+    @cached_property
+    def inequalities(self) -> Array:
+        """The contrasts that shapes keep at 0 or above, on the model's parameters and shifts."""
+        rows = self.problem.inequalities(self.knots)[:, np.argsort(self.order)]
+        return np.pad(rows, [(0, 0), (0, self.n_found)])
+
     def design(self) -> Array:
         """The model's columns, in its own order."""
         return self.problem.design(self.knots)[np.argsort(self.order)]

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 import scipy
 
-from ..arrays import Array
+from ..arrays import Array, orthonormal
 from ..search.driver import DEFAULT_SOLVER
 from ..search.problem import Problem, SearchedTerm
 from .estimate import TestResult
@@ -48,12 +48,16 @@ def levels_test(own: Linearised, fixed: Array, own_slopes: bool, null: str) -> T
     # At the shared knots one linearised design holds the other, which shows what is restricted.
     apart = replace(own, found=FoundKnots.at(problem, [shared.knots[0]] * len(problem.terms)))
     dispersions = apart.dispersions(apart.beyond(shared.linearised_design()))
-    df = float(len(dispersions.values))
+    of_knots = own.dispersions(found.knot_rows()).filled(*own.pooled)
+    if problem.terms[0].basis.jump or not len(dispersions.values):
+        dispersions = Dispersions(*map(np.append, dispersions, of_knots))
+
+    df: float = len(orthonormal(found.design())[0]) - len(orthonormal(shared.design())[0])
+    n_places = found.n_found - count
     if problem.terms[0].basis.jump:
-        df += _DF_OF_A_JUMP * (found.n_found - count)
-        dispersions = Dispersions(*map(np.append, dispersions, own.dispersions(found.knot_rows())))
+        df += _DF_OF_A_JUMP * n_places
     else:
-        df += _excess_of_knots(own)
+        df += n_places + _excess_of_knots(own, of_knots.values)
     return _compare(gain, dispersions, df, null)
 
 
@@ -86,12 +90,11 @@ def _pooled(problem: Problem, own_slopes: bool) -> SearchedTerm:
     return SearchedTerm.of(lead.x, multipliers, lead.basis, constraints, counted)
 
 
-def _excess_of_knots(own: Linearised) -> float:
+def _excess_of_knots(own: Linearised, dispersions: Array) -> float:
     """What the found knots count for, beyond one degree of freedom each."""
     found = own.found
     variances = own.unit_cov.diagonal()[len(found.params) :]
-    errors = np.sqrt(variances * own.dispersions(found.knot_rows()).filled(*own.pooled).values)
-    profiles = KnotProfiles(own, errors)
+    profiles = KnotProfiles(own, np.sqrt(variances * dispersions))
     terms = range(len(found.knots))
     return sum(trace.inflation - 1 for term in terms for trace in profiles.traces(term))
 
@@ -99,10 +102,11 @@ def _excess_of_knots(own: Linearised) -> float:
 def _compare(gain: float, dispersions: Dispersions, df: float, null: str) -> TestResult:
     """A gain in loss, against as many squares as `df` that have these dispersions."""
     values, residual_df = dispersions
-    if not len(values):
+    if not (len(values) and df > 0):
         raise ValueError(f"This fit has nothing with which to test that {null}.")
     statistic = gain / values.mean() / df
-    df *= values.mean() ** 2 / np.mean(values**2)  # unequal dispersions leave fewer
+    # Dispersions that differ by more than their own noise leave fewer degrees of freedom.
+    df /= 1 + max(values.var() / values.mean() ** 2 - np.mean(2 / residual_df), 0)
     if np.isinf(residual_df).all():
         pvalue = scipy.special.chdtrc(df, statistic * df)
         return TestResult(statistic * df, float(pvalue), null, f"chi2({df:.3g})")

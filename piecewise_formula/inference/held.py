@@ -35,13 +35,17 @@ _BATCH = 1_000_000
 
 
 class HeldFits(NamedTuple):
-    """For each place: the set of knots, its loss less that at the centre, and as in `Batch`."""
+    """For each place: the set of knots, its loss less that at the centre, and as in `Batch`.
+
+    Where a shape holds a fit back, half the loss has these `gradients` in the parameters.
+    """
 
     places: Array
     sets: Array
     excess: Array
     params: Array
     roots: Array
+    gradients: Array
 
     def at(self, index: Array) -> "HeldFits":
         return HeldFits(*(part[index] for part in self))
@@ -66,8 +70,8 @@ class HeldKnot:
         found = one.found
         self.one = one
         self._near = np.abs(np.arange(len(errors)) - j) <= _NEIGHBOURS
-        if found.problem.objective.follows_knots:
-            self._near[:] = True  # the objective needs the whole term
+        if found.problem.objective.follows_knots or one.term.basis.shape:
+            self._near[:] = True  # these need the whole term
         self.window = Window.around(found.knots[one.index], found.movable[one.index], self._near)
         self.knots = self.window.knots[self.window.live]
         self.knot = found.places(one.index)[j]
@@ -149,12 +153,20 @@ class HeldKnot:
         batches = np.array_split(np.arange(len(sets)), min(1 + size // _BATCH, len(sets)))
         solved = [self._solve(whitened, sets[some], places[some], dispersion) for some in batches]
         losses, params, roots = (np.concatenate(part) for part in zip(*solved, strict=True))
-        if not self.one.by_least_squares:
+        gradients = np.zeros_like(params)
+        if self.one.term.basis.shape or not self.one.by_least_squares:
+            # The batch is free, and only near the loss. It has given the roots.
+            loss = KnotLoss(whitened.rows.problem(), None) if whitened.rows else self._true_loss
             for i, knots in enumerate(progress(sets, "Profiling a knot")):
-                fit = self._true_loss.fit(knots) if i else self._fit_at_centre
+                fit = loss.fit(knots) if i or whitened.rows else self._fit_at_centre
                 losses[i] = fit.loss if fit else np.inf
                 params[i, : -len(self.places)] = fit.params if fit else 0
-        fits = HeldFits(places, self.window.expanded(sets), losses - losses[0], params, roots)
+                if fit and fit.face is not None:
+                    scores = loss.problem.design([knots]) @ (fit.weights * fit.residual)
+                    gradients[i, : len(scores)] = -scores
+        fits = HeldFits(
+            places, self.window.expanded(sets), losses - losses[0], params, roots, gradients
+        )
         return fits.at(np.isfinite(losses))
 
     @cached_property
@@ -211,7 +223,8 @@ class HeldKnot:
         if not near.any():
             return moved
         moved[near] = polish(working, moved[near], held=held[near], rounds=_POLISH_ROUNDS)[0]
-        if not self.one.problem.objective.has_exact_curvature:  # so the move may be for the worse
+        is_rough = self.one.term.member or not self.one.problem.objective.has_exact_curvature
+        if is_rough:  # so the move may be for the worse
             loss = self._true_loss
             gains = loss.losses(moved[near]) < loss.losses(sets[near])
             starts = np.where(gains[:, None], moved[near], sets[near])

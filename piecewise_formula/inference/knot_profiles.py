@@ -156,7 +156,7 @@ def _off_the_candidates(found: FoundKnots) -> FoundKnots:
         terms[index] = replace(term, constraints=anywhere)
         part = parts[index]
         alone = replace(part.problem, terms=[replace(part.problem.terms[0], constraints=anywhere)])
-        response = alone.objective.as_least_squares()
+        response = alone.as_least_squares()
         loss = (
             KnotLoss(alone, part.share_of(found.fit))
             if response is None

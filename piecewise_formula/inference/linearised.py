@@ -57,6 +57,11 @@ class Linearised:
         span, mix = orthonormal(objective.whiten(self.found.linearised_design(), self.found.fit))
         return span, mix, residualize(objective.whitened_residual(self.found.fit), span)
 
+    @property
+    def unit_root(self) -> Array:
+        """A root of `unit_cov`, with a column for each parameter."""
+        return self._whitened[1]
+
     @cached_property
     def unit_cov(self) -> Array:
         """The covariance of the whitened design, at unit dispersion."""

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ..objectives.base import WeightedResponse
-from ..search.problem import SearchedTerm
+from ..search.problem import Problem, SearchedTerm
 from ..search.rows import SortedRows
 from .found import FoundKnots
 
@@ -32,10 +32,14 @@ class OneTerm:
         self.fit = part.share_of(found.fit)
         self.index = index
         self.term = relaxed(problem.terms[0])
-        self.problem = replace(problem, terms=[self.term])
         shifts = len(found.params) + np.arange(found.n_found)
         self.positions = np.append(found.order, shifts)[part.positions]
-        is_least_squares = problem.objective.as_least_squares() is not None
+        fixed = problem.fixed
+        if found.held[self.positions].any():  # the other terms keep the slopes that they hold
+            fixed = fixed[~found.held[self.positions]]
+            self.positions = self.positions[~found.held[self.positions]]
+        self.problem = Problem(fixed, [self.term], problem.objective)
+        is_least_squares = self.problem.as_least_squares() is not None
         self.by_least_squares = is_least_squares or problem.nearly_quadratic
 
     @cached_property

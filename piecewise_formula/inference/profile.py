@@ -1,6 +1,7 @@
 """Profile intervals: everything that is true of some fit inside the cut-off."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -84,15 +85,15 @@ class Profile(IntervalMethod):
         concerned = self._concerned(contrasts, linearised)
         untraced = np.flatnonzero(~concerned.any(axis=0))
         if len(untraced):
-            yield reader.at_centre(untraced)
+            yield from reader.at_centre(untraced)
         for term in progress(np.flatnonzero(concerned.any(axis=1)).tolist(), "Making intervals"):
             which = np.flatnonzero(concerned[term])
             for trace in self.profiles.traces(term):
-                along = reader.along(term, trace, which)
-                if not contrasts.moving:
-                    rows = contrasts.rows[which]
-                    along.unbounded[self._in_a_step(term, trace.fits.sets, rows)] = True
-                yield along
+                steep = not contrasts.moving and self._in_a_step(
+                    term, trace.fits.sets, contrasts.rows[which]
+                )
+                for along in reader.along(term, trace, which):
+                    yield replace(along, unbounded=steep & (along.fits.variances > 0))
 
     def _concerned(self, contrasts: Contrasts, linearised: Array) -> Array:
         """For each term and contrast, whether the term's traces have a say in the interval.

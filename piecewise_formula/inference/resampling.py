@@ -103,7 +103,9 @@ def resampled_searches(
         if not all(map(SearchedTerm.has_room, terms, found.counts)):
             yield None
             continue
-        again = Problem(problem.fixed[:, rows], terms, objective_on(rows, labels))
+        again = replace(
+            problem, fixed=problem.fixed[:, rows], terms=terms, objective=objective_on(rows, labels)
+        )
         try:
             knots = _search(again, found.counts)
         except NoFit:

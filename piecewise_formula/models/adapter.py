@@ -285,6 +285,20 @@ class ModelAdapter:
             options["cov_kwds"] = dict(options["cov_kwds"])  # statsmodels pops from it
         return self.model.fit(**options)
 
+    def widen(self, results: "Results", positions: Array) -> None:
+        """Make the bare results of a fit on the columns at these positions those of this model."""
+        width = self.exog.shape[1]
+        n_extra = len(results.params) - len(positions)
+        embedding = np.eye(width + n_extra)[np.append(positions, width + np.arange(n_extra))]
+        for name, value in vars(results.model).items():  # what fit() has left on the model
+            vars(self.model).setdefault(name, value)
+        results.model = self.model
+        results.params = results.params @ embedding
+        for name in ("normalized_cov_params", "cov_params_default"):
+            if getattr(results, name, None) is not None:
+                setattr(results, name, embedding.T @ getattr(results, name) @ embedding)
+        private.forget_statistics(results)
+
     # Searching, for an adapter that is `searchable`
 
     def objective(self) -> Objective:

@@ -1,6 +1,6 @@
 """A model whose searched terms are placeholders, from which a search reads its arrays."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -94,14 +94,6 @@ class DraftModel:
         moving = [self.design.positions(one.factor_in(self.design))[0] for one in self.placeholders]
         return np.ascontiguousarray(np.delete(self.adapter.exog.T, np.concatenate(moving), axis=0))
 
-    def calls(self, terms: Sequence[Term]) -> dict[str, str]:
-        """For each searched term as the user wrote it, the call that has its slots' new terms."""
-        pairs = list(zip(self.slots, terms, strict=True))
-        return {
-            one.code.text: one.written([term for slot, term in pairs if slot.placeholder is one])
-            for one in self.placeholders
-        }
-
 
 def _marked(placeholders: list[PlaceholderTerm], scope: Scope, formula: str) -> str:
     """An argument that is a formula, with a mark where it repeats the searched term."""
@@ -113,6 +105,11 @@ def _marked(placeholders: list[PlaceholderTerm], scope: Scope, formula: str) -> 
             raise ValueError(
                 f"{call.text} in {formula!r} must be the model's only searched term, written as in "
                 "its formula; both then have the same knots."
+            )
+        if "shape" in call.keywords:
+            raise ValueError(
+                f"{call.text} in {formula!r} has a shape, which random slopes would not keep; "
+                "write x in its place."
             )
         if call.by:
             raise ValueError(

@@ -1,6 +1,6 @@
 """What a fitted statsmodels model says, in one form for all its classes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -31,6 +31,9 @@ class FittedModel:
     `results` and the adapter's model are copies, which nothing that happens to the original can
     change. The formula's coefficients start at position `first` among the parameters. The
     adapter has the fit's options only if the library itself has made the fit: if it `is_ours`.
+
+    Where a shape has `held` some coefficients at 0, the original and its `formula` lack their
+    columns, and the copies have them.
     """
 
     original: "Results"
@@ -39,6 +42,9 @@ class FittedModel:
     design: Design
     first: int
     is_ours: bool
+    formula: str
+    held: Array | bool = False
+    _narrow: "Results | None" = None
 
     @classmethod
     def of(
@@ -62,11 +68,27 @@ class FittedModel:
                 f"{adapter.name} has changed the formula's {width} columns, so its slopes cannot "
                 "be read; fit a model that has one coefficient per column."
             )
-        return cls(original, results, adapter, design, starts[0], options is not None)
+        return cls(
+            original, results, adapter, design, starts[0], options is not None, str(model.formula)
+        )
+
+    def widened(self, adapter: ModelAdapter, design: Design, positions: Array) -> "FittedModel":
+        """As a fit of a model that has more columns, among which its own are at `positions`."""
+        results = private.detached(self.results)
+        adapter.widen(results, positions)
+        held = ~np.isin(np.arange(len(design.names)), positions)
+        return replace(
+            self, results=results, adapter=adapter, design=design, held=held, _narrow=self.results
+        )
 
     @property
-    def formula(self) -> str:
-        return str(self.adapter.model.formula)
+    def n_held(self) -> int:
+        return int(np.count_nonzero(self.held))
+
+    @property
+    def narrow(self) -> "Results":
+        """The copy of the results that has only the original's columns."""
+        return self._narrow or self.results
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -100,7 +122,9 @@ class FittedModel:
     def statistic(self, name: str) -> float:
         """A figure of the fit, like its "aic", or NaN if this model has none."""
         with hushed():
-            return self.adapter.statistic(self.results, name)
+            return type(self.adapter)(self.narrow.model, self.adapter.options).statistic(
+                self.narrow, name
+            )
 
     @cached_property
     def estimate(self) -> Estimate:
@@ -109,7 +133,8 @@ class FittedModel:
         if self.penalised:
             return _without_errors(params)
         undetermined = null_space(self.adapter.identifying(self.exog.T))
-        self.adapter.check_solved(self.results, len(params) - len(undetermined))
+        rank = len(params) - len(undetermined) - self.n_held
+        self.adapter.check_solved(self.results, rank)
         return read_estimate(self.adapter, self.results, self.coefficients, undetermined)
 
     @cached_property

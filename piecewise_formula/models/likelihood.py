@@ -49,7 +49,7 @@ class LikelihoodAdapter(ModelAdapter):
         params = np.linalg.lstsq(self.exog[:, kept], self.exog @ best.params, rcond=None)[0]
         reduced = self.rebuilt(self.exog[:, kept])
         results = reduced.fit_from(replace(best, params=params))
-        self.widen(private.bare(results), kept)
+        self.widen(private.bare(results), np.flatnonzero(kept))
         return results
 
     def fit_from(self, optimum: Fit) -> "Results":
@@ -76,16 +76,3 @@ class LikelihoodAdapter(ModelAdapter):
 
     def fit_in_place(self, start: Array, original: "Results | None") -> "Results":
         return self.host_fit(start_params=start, method="newton", maxiter=0, disp=0)
-
-    def widen(self, results: "Results", kept: Array) -> None:
-        """Make the results of a fit on the `kept` columns those of this model."""
-        n_extra = len(results.params) - kept.sum()
-        embedding = np.eye(len(kept) + n_extra)[np.append(kept, np.ones(n_extra, bool))]
-        for name, value in vars(results.model).items():  # what fit() has left on the model
-            vars(self.model).setdefault(name, value)
-        results.model = self.model
-        results.params = results.params @ embedding
-        for name in ("normalized_cov_params", "cov_params_default"):
-            if getattr(results, name, None) is not None:
-                setattr(results, name, embedding.T @ getattr(results, name) @ embedding)
-        private.forget_statistics(results)

@@ -165,7 +165,9 @@ class MixedAdapter(LikelihoodAdapter, serves=("MixedLM",)):
         free.vcomp = np.zeros_like(held.vcomp)
         return self.host_fit(start_params=held, free=free, method="bfgs")
 
-    def widen(self, results: "Results", kept: Array) -> None:
-        super().widen(results, kept)
-        results.k_fe = results.params_object.k_fe = len(kept)
-        results.fe_params = results.params_object.fe_params = results.params[: len(kept)]
+    def widen(self, results: "Results", positions: Array) -> None:
+        super().widen(results, positions)
+        width = self.exog.shape[1]
+        results.params_object = private.detached(results.params_object)
+        results.k_fe = results.params_object.k_fe = width
+        results.fe_params = results.params_object.fe_params = results.params[:width]

@@ -68,6 +68,7 @@ class Refitter:
         `in_place` asks only for the covariance, with the extra coefficients at zero.
         """
         columns = np.ascontiguousarray(np.vstack([self.fit.exog.T, extra]))
+        columns[np.flatnonzero(self.fit.held)] = 0
         standard, mix = self.adapter.standardised(columns)
         with hushed():
             twin = self.adapter.rebuilt(standard.T)

@@ -27,7 +27,8 @@ class Fit:
 
     Near it, the loss is like weighted least squares on `predictor + residual`, and a change d of
     the parameters raises it by d' inv(cov) d. `at_limit` says that some mean is all but on the
-    edge of its range. `nuisance` holds any other parameters, like variances.
+    edge of its range. `nuisance` holds any other parameters, like variances. If a shape
+    holds some contrasts at 0, `face` has the directions that are left to the parameters.
     """
 
     loss: float
@@ -38,6 +39,7 @@ class Fit:
     weights: Array
     at_limit: bool = False
     nuisance: Array | None = None
+    face: Array | None = None
 
     def working(self) -> WeightedResponse:
         """The working least-squares problem."""

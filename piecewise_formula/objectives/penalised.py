@@ -25,10 +25,15 @@ _REAL_GAIN = 1e-9
 
 
 class Shrunk(NamedTuple):
-    """The penalised coefficients, and the effective degrees of freedom of the whole fit."""
+    """The penalised coefficients, and the whole fit's effective degrees of freedom and squares.
+
+    The `free` coefficients are None if they are simply the best beside the others.
+    """
 
     changes: Array
     df: float
+    rss: float
+    free: Array | None = None
 
 
 class _Decomposed(NamedTuple):
@@ -70,7 +75,11 @@ class Penalised:
     def _ridge(self, strength: float) -> Shrunk:
         directions, sizes, y = self._decomposed
         shrinkage = sizes / (sizes**2 + self.n_rows * strength)
-        return Shrunk(directions @ (shrinkage * y), self.n_free + float(shrinkage @ sizes))
+        return self._shrunk(directions @ (shrinkage * y), float(shrinkage @ sizes))
+
+    def _shrunk(self, changes: Array, df: float) -> Shrunk:
+        residual = self.y - changes @ self.columns
+        return Shrunk(changes, self.n_free + df, float(residual @ residual))
 
     def _lasso(self, strength: float) -> Shrunk:
         """The dual is the point of a polytope nearest to y, which is one non-negative regression.
@@ -81,7 +90,7 @@ class Penalised:
         count = len(self.columns)
         y_size = np.linalg.norm(y)
         if y_size == 0:
-            return Shrunk(np.zeros(count), self.n_free)
+            return self._shrunk(np.zeros(count), 0)
         columns = np.vstack([(directions * sizes).T / sizes[0], _TIE_BREAKER * np.eye(count)])
         pull = columns[: len(y)].T @ y / y_size
         bound = self.n_rows * strength / y_size / sizes[0]
@@ -90,7 +99,7 @@ class Penalised:
         weights = scipy.optimize.nnls(system, target, maxiter=100 * count)[0]
         changes = (weights[:count] - weights[count:]) / (1 - system[-1] @ weights)
         active = self.columns[changes != 0]
-        return Shrunk(changes * y_size / sizes[0], self.n_free + len(orthonormal(active)[0]))
+        return self._shrunk(changes * y_size / sizes[0], len(orthonormal(active)[0]))
 
     def best_strength(self, penalty: str) -> float:
         """By generalised cross-validation, on a grid that scales with the data."""
@@ -104,11 +113,11 @@ class Penalised:
         best = grid[0]
         best_score = best_df = np.inf
         for strength in grid:
-            changes, df = self.solve(penalty, strength)
+            _, df, rss, _ = self.solve(penalty, strength)
             df_left = self.n_rows - self.n_free - _DF_COST * (df - self.n_free)
             if df_left <= 0 or df > 2 * best_df + _HOPELESS_DF:
                 break
-            score = np.sum((self.y - changes @ self.columns) ** 2) / df_left**2
+            score = rss / df_left**2
             if score < best_score * (1 - _REAL_GAIN):
                 best = strength
                 best_score = score

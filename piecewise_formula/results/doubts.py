@@ -92,6 +92,8 @@ class Doubts:
     def first(self, is_automatic: bool, default_limit: int | None) -> str | None:
         """The first doubt that holds. A misplaced knot would explain the later ones."""
         count = self.found.counts[self.term]
+        if self.uncertainty.search and self.term in self.uncertainty.search.n_idle:
+            count = 0  # the solutions are for more knots than are left
         doubts: list[Callable[[], str | None]] = []
         if count and not is_automatic:
             doubts.append(self._unidentified)

@@ -51,7 +51,7 @@ class RegressionMembers:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or hasattr(type(self), name):  # a property has failed
             return object.__getattribute__(self, name)
-        inner = private.wrapped_like(self._fit.original, self._fit.results)
+        inner = private.wrapped_like(self._fit.original, self._fit.narrow)
         if name == "nobs" and not hasattr(inner, name):
             return self._fit.adapter.n_obs
         if name in self._passed_on():
@@ -62,7 +62,7 @@ class RegressionMembers:
         raise AttributeError(f"PiecewiseResults has no {name!r}{hint}.")
 
     def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *set(self._passed_on()) & set(dir(self._fit.results))]
+        return [*super().__dir__(), *set(self._passed_on()) & set(dir(self._fit.narrow))]
 
     def _passed_on(self) -> tuple[str, ...]:
         return (*_UNAFFECTED, *_CORRECTED, *(() if self._uncertainty.n_found else _AT_KNOWN_KNOTS))

@@ -44,10 +44,9 @@ def bootstrap(uncertainty: Uncertainty, n_resamples: int, rng: np.random.Generat
     units = adapter.dependence.units(n_rows)
     check_enough(uncertainty.df, units)
 
-    linearised = (
-        uncertainty.linearised if uncertainty.n_found else _linearised(uncertainty, adapter)
-    )
-    if linearised is not None and (uncertainty.n_found or not adapter.sums_squares):
+    searches = uncertainty.n_found or uncertainty.has_shape
+    linearised = uncertainty.linearised if searches else _linearised(uncertainty, adapter)
+    if linearised is not None and (searches or not adapter.sums_squares):
         resamples = _searches(linearised.found, adapter, units, rng)
     else:
         resamples = _refits(refitter, units, rng)

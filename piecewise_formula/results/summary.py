@@ -12,6 +12,7 @@ from ..report.summary import Summary, Table, number
 from .coefficients import Coefficients
 from .equations import origin_of, outcome, ranges
 from .lines import Line, by_variable
+from .quantities import in_any_group
 from .tables import Tables
 from .uncertainty import Uncertainty
 
@@ -188,17 +189,47 @@ def _count_notes(uncertainty: Uncertainty, line: Line) -> list[str]:
     return notes
 
 
+def _shape_notes(uncertainty: Uncertainty, line: Line) -> list[str]:
+    """What a shape has held at 0."""
+    term = uncertainty.term_of(line)
+    if uncertainty.search is None or term is None:
+        return []
+    shape = " and ".join(uncertainty.search.found.problem.terms[term].basis.shape)
+    if not shape:
+        return []
+    quantities = in_any_group(line)
+    is_free = ~np.broadcast_to(uncertainty.fit.held, len(uncertainty.fit.params))
+    items = [
+        *(f"the slope of segment {index} ({where})" for index, where in enumerate(ranges(line))),
+        *(f"the jump at {line.name} = {knot}" for knot in line.axis.text(line.basis.knots)),
+    ]
+    rows = np.vstack([quantities.slopes().rows, quantities.jumps().rows])
+    held = [
+        item for item, row in zip(items, rows, strict=True) if row.any() and not row[is_free].any()
+    ]
+    notes = [f"The line in {line.title} must be {shape}."]
+    if held:
+        notes.append(f"That has held at 0: {'; '.join(held)}.")
+    if n_idle := uncertainty.search.n_idle.get(term):
+        notes.append(f"It has left no bend at {n_idle} of the knots asked for, which are left out.")
+    return [" ".join(notes)]
+
+
 def _notes(uncertainty: Uncertainty, lines: list[Line], has_covariates: bool) -> list[str]:
     held = ", with other factors at their first level and other numbers at 0"
     notes = []
     for name, own in by_variable(lines).items():
         notes.append(f"Intercepts are at {name} = {origin_of(own[0])}{held * has_covariates}.")
-        notes += [note for line in own for note in _count_notes(uncertainty, line)]
+        notes += [
+            note
+            for line in own
+            for note in _count_notes(uncertainty, line) + _shape_notes(uncertainty, line)
+        ]
     method = uncertainty.method()
     if uncertainty.n_found:
         notes.append(f"Intervals are {method.description}, given the number of knots.")
         notes.append("A change at an estimated knot has no valid p-value; use test_linearity().")
-    elif uncertainty.bootstrap:
+    elif uncertainty.bootstrap or uncertainty.has_shape:
         notes.append(f"Intervals are {method.description}.")
     if method is uncertainty.profile and uncertainty.fit.adapter.dependence.robust:
         notes.append(

@@ -16,6 +16,7 @@ from ..inference.linearised import Linearised
 from ..inference.method import ContrastResult, IntervalMethod, KnotResult, Wald
 from ..inference.profile import Profile
 from ..inference.selection import Counts, Selection
+from ..inference.signs import within_shape
 from ..messages import check_choice
 from ..models.fitted import FittedModel
 from ..models.refit import Refitter
@@ -29,12 +30,14 @@ from .quantities import in_any_group
 class Search:
     """A finished search, with each term's factor in the final fit.
 
-    `chosen` holds, by term, the evidence on which find="auto" chose its count.
+    `chosen` holds, by term, the evidence on which find="auto" chose its count. `n_idle` holds
+    how many of its knots a shape has left with nothing to do.
     """
 
     found: FoundKnots
     factors: Sequence[Factor]
     chosen: dict[int, Selection] = field(default_factory=dict)
+    n_idle: dict[int, int] = field(default_factory=dict)
 
 
 class Uncertainty:
@@ -46,6 +49,7 @@ class Uncertainty:
         self.search = search
         self.searched = search.factors if search else ()
         self.n_found = search.found.n_found if search else 0
+        self.has_shape = bool(search and search.found.problem.has_shape)
         self.bootstrap: IntervalMethod | None = None
         self._selections = dict(search.chosen) if search else {}
 
@@ -70,14 +74,15 @@ class Uncertainty:
         """The observations, less the coefficients that they determine and the found knots."""
         estimate = self.fit.estimate
         n_undetermined = 0 if estimate.null_space is None else len(estimate.null_space)
+        n_undetermined += self.fit.n_held
         return float(self.fit.adapter.n_obs - len(estimate.params) + n_undetermined - self.n_found)
 
     # Methods
 
     @property
     def _has_searched(self) -> bool:
-        """Whether the data had any say in the knots, if only to choose none."""
-        return bool(self.search and (self.n_found or self.search.chosen))
+        """Whether the data had any say in the knots, if only to choose none, or in a shape."""
+        return bool(self.search and (self.n_found or self.search.chosen or self.has_shape))
 
     @cached_property
     def linearised(self) -> Linearised:
@@ -94,13 +99,16 @@ class Uncertainty:
     def wald(self) -> Wald:
         """The fit's own kind of covariance, which after a search counts the knots as parameters."""
         if self.search is None or not self.n_found:
-            return Wald(self.fit.estimate)
+            return Wald(
+                self.fit.estimate, self.search.found if self.search and self.has_shape else None
+            )
         found = self.search.found
         own = self.fit.estimate
         assert own.null_space is not None
         params = np.pad(own.params, (0, found.n_found))
         undetermined = np.pad(own.null_space, [(0, 0), (0, found.n_found)])
-        if self.fit.adapter.sums_squares and not self.fit.adapter.dependence.robust:
+        is_ordinary = self.fit.adapter.sums_squares and not self.fit.adapter.dependence.robust
+        if is_ordinary and not self.fit.n_held:
             dispersion = self.linearised.pooled[0] if self.df > 0 else np.nan
             df = self.df if np.isfinite(own.df) else np.inf
             return Wald(
@@ -128,7 +136,7 @@ class Uncertainty:
         """The profile method, unless there was no search or it has left no residuals."""
         if not (self._has_searched and self.df > 0):
             return None
-        if not (self.n_found or self.fit.adapter.dependence.robust):
+        if not (self.n_found or self.has_shape or self.fit.adapter.dependence.robust):
             return None
         return Profile(self._dispersed, self.linearised)
 
@@ -169,6 +177,9 @@ class Uncertainty:
         """The contrasts' results, without the p-values that the search has spoilt."""
         result = self.method(asked).contrasts(contrasts, alpha)
         result.pvalue[self.is_spoilt(contrasts)] = np.nan
+        if self.search and self.has_shape and not np.any(contrasts.constants):
+            inequalities = self.search.found.inequalities[:, : contrasts.rows.shape[1]]
+            return within_shape(result, contrasts.rows, inequalities)
         return result
 
     def is_spoilt(self, contrasts: Contrasts) -> Array:

@@ -7,10 +7,10 @@ import numpy as np
 from ..arrays import Array
 from ..objectives.base import Objective
 from .counts import Counting, Search
-from .least_squares import LeastSquaresSearch
 from .loss import LeastSquaresLoss
 from .problem import Problem
 from .refits import RefitSearch
+from .shaped import search_on
 from .solver import Criterion, Solution, Solver
 
 
@@ -31,7 +31,7 @@ class ProgrammeSolver(Solver):
         return counting.solutions(max_knots)
 
     def resolver(self, problem: Problem, count: int) -> Callable[[Objective], Array]:
-        response = problem.objective.as_least_squares()
+        response = problem.as_least_squares()
         if response is None:
             return super().resolver(problem, count)
         order = problem.terms[0].order
@@ -42,7 +42,7 @@ class ProgrammeSolver(Solver):
             new = objective.as_least_squares()
             assert new is not None
             loss.rows = loss.rows.with_response(new.y[order] * root_weights)
-            search = LeastSquaresSearch(loss)
+            search = search_on(loss)
             search.reach(count)
             return search.best[count].knots
 
@@ -54,7 +54,7 @@ DEFAULT_SOLVER: Solver = ProgrammeSolver()
 
 def _search_for(problem: Problem) -> Search:
     """A fresh search that suits the problem's objective."""
-    response = problem.objective.as_least_squares()
+    response = problem.as_least_squares()
     if response is None:
         return RefitSearch(problem)
-    return LeastSquaresSearch(LeastSquaresLoss.of(problem, *response))
+    return search_on(LeastSquaresLoss.of(problem, *response))

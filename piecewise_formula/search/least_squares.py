@@ -90,12 +90,16 @@ class LeastSquaresSearch(Search):
         elif self._is_exact(count):
             self._two_knots()
         elif count in self.best:
-            assert self._programme is not None
-            surveyed = self._programme.best(len(self.given) + count, _N_STARTS)
-            climb = Climb(self.whole, self._coarse, np.vstack([self.best[count].knots, surveyed]))
+            climb = Climb(self.whole, self._coarse, self._starts(count))
             fewer = climb.run(self.best[count - 1])
             self.offer(fewer.knots, fewer.loss)
             self._record(climb)
+
+    def _starts(self, count: int) -> Array:
+        """The sets from which a climb begins."""
+        assert self._programme is not None
+        surveyed = self._programme.best(len(self.given) + count, _N_STARTS)
+        return np.vstack([self.best[count].knots, surveyed])
 
     def dispersion(self, solution: Solution) -> float:
         return solution.loss / self.n_rows

@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays import Array, distinct, dot, residualize, thin
 from ..messages import progress
 from ..objectives.base import Fit
+from ..objectives.cone import project
 from .constraints import Gaps
 from .problem import Problem
 from .rows import SortedRows
@@ -76,9 +77,8 @@ class KnotLoss:
         key = knots.tobytes()
         if key in self._fits:
             return self._fits[key]
-        design = self.problem.design([knots])
-        fit = self.problem.objective_at([knots]).fit(design, self.start)
-        if fit and fit.at_limit and self._nearly_separates(knots, design):
+        fit = self.problem.fit([knots], self.start)
+        if fit and fit.at_limit and self._nearly_separates(knots):
             fit = None
         if len(self._fits) * len(self.term.x) < _REMEMBERED_ROWS:
             self._fits[key] = fit
@@ -97,13 +97,12 @@ class KnotLoss:
             self.start = fit
         return fit
 
-    def _nearly_separates(self, knots: Array, design: Array) -> bool:
+    def _nearly_separates(self, knots: Array) -> bool:
         """Whether a slope grows without bound as a knot moves on. The steps show that early."""
         term = self.term
-        objective = self.problem.objective
         steps = term.basis.passed(term.x, term.splits(knots))[:, None] * term.multipliers
-        with_steps = design if term.basis.jump else np.vstack([design, *steps])
-        return not (objective.fit(with_steps, self.start) and objective.fit(design))
+        extra = None if term.basis.jump else steps.reshape(-1, len(term.x))
+        return not (self.problem.fit([knots], self.start, extra) and self.problem.fit([knots]))
 
     def solve(self, sets: Array, extra: Array | None = None) -> Solved:
         """Fit each set, beside its own `extra` columns (sets, columns, rows) if there are any."""
@@ -115,8 +114,7 @@ class KnotLoss:
             if extra is None:
                 fit = self.fit(sets[i])
             else:
-                design = np.vstack([self.problem.design([sets[i]]), extra[i]])
-                fit = self.problem.objective_at([sets[i]]).fit(design, self.start)
+                fit = self.problem.fit([sets[i]], self.start, extra[i])
             if fit:
                 losses[i] = fit.loss
                 params[i] = fit.params[len(self.problem.fixed) :]
@@ -203,10 +201,26 @@ class LeastSquaresLoss(KnotLoss):
             columns.shape[1]
         )
         params = np.linalg.solve(gram, (columns @ self.rows.residual)[..., None])[..., 0]
+        allowed = self.term.constraints.allows(sets)
+        if self.term.basis.shape:
+            params = self._in_shape(sets.shape[1], params, gram, lengths, allowed)
         # The loss is that of real residuals, so an inexact solve can never flatter a set.
         residuals = self.rows.residual - (params[:, None] @ columns)[:, 0]
-        losses = np.where(self.term.constraints.allows(sets), dot(residuals, residuals), np.inf)
+        losses = np.where(allowed, dot(residuals, residuals), np.inf)
         return Solved(losses, params / lengths, residuals)
+
+    def _in_shape(
+        self, n_knots: int, params: Array, gram: Array, lengths: Array, wanted: Array
+    ) -> Array:
+        """The best parameters of unit columns that have the term's shape, from the free ones."""
+        rows = self.term.inequalities(n_knots)
+        rows = np.pad(rows, [(0, 0), (0, params.shape[1] - rows.shape[1])]) / lengths[:, None]
+        broken = np.flatnonzero(wanted & (dot(rows, params[:, None]) < 0).any(axis=1))
+        roots = np.linalg.cholesky(gram[broken])
+        inverses = np.linalg.inv(roots)
+        for i, root, inverse in zip(broken, roots, inverses, strict=True):
+            params[i] = project(params[i] @ root, rows[i] @ inverse.T)[0] @ inverse
+        return params
 
     def losses(self, sets: Array) -> Array:
         batches = _batches(sets, _SOLVE_BATCH_ROWS // self.term.multipliers.size)

@@ -15,6 +15,7 @@ import numpy as np
 
 from ..arrays import RANK_TOLERANCE, Array, dot, orthonormal, residualize, triangle
 from ..objectives.base import Fit, WeightedResponse
+from ..objectives.least_squares import LeastSquares
 from .problem import Problem
 
 
@@ -96,7 +97,15 @@ class Parts:
     def _working(self) -> WeightedResponse | None:
         """The least-squares problem from which anchors are made, if they can be."""
         objective = self.problem.objective
-        if not objective.adds_over_rows:
+        # Anchors know of no shape but their own levels'.
+        shaped = {
+            term.member and term.member.family for term in self.problem.terms if term.basis.shape
+        }
+        families = {term.member.family for term in self.problem.terms if term.member}
+        is_foreign = self.problem.fixed_inequalities is not None or (
+            shaped and len(shaped | families) > 1
+        )
+        if is_foreign or not objective.adds_over_rows:
             return None
         if response := objective.as_least_squares():
             return response
@@ -131,7 +140,14 @@ class _Family:
         term = parts.problem.terms[index]
         term = replace(term, x=term.x[rows], multipliers=term.multipliers[:, rows])
         private = fixed[np.ix_(self.used[index] & ~self.shared, rows)]
-        own = np.vstack([private, term.columns(parts.knots[index]), parts.steps[index][:, rows]])
+        columns = term.columns(parts.knots[index])
+        if term.basis.shape:  # what it holds on its own rows, it is taken to hold throughout
+            objective = LeastSquares(self.working.y[rows], self.working.weights[rows])
+            alone = Problem(fixed[np.ix_(self.used[index], rows)], [term], objective)
+            fit = alone.fit([parts.knots[index]])
+            if fit and fit.face is not None:
+                columns = fit.face[:, len(alone.fixed) :] @ columns
+        own = np.vstack([private, columns, parts.steps[index][:, rows]])
         root = np.sqrt(self.working.weights[rows])
         common = np.vstack([fixed[np.ix_(self.shared, rows)], self.working.y[rows]]) * root
         left = residualize(common, orthonormal(own * root)[0])

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from ..arrays import Array, distinct
 from ..basis import Basis
-from ..objectives.base import Fit, Objective
+from ..objectives.base import Fit, Objective, WeightedResponse
+from ..objectives.cone import fit_in_cone
 from .constraints import KnotConstraints
 
 #: The most knots that one term may search for.
@@ -124,6 +126,10 @@ class SearchedTerm:
         columns = columns[..., None, :] * self.multipliers
         return columns.reshape(*knots.shape[:-1], self.width(knots.shape[-1]), len(self.x))
 
+    def inequalities(self, n_knots: int) -> Array:
+        """The contrasts of its columns that its shape keeps at 0 or above."""
+        return np.kron(self.basis.inequalities(n_knots), np.eye(len(self.multipliers)))
+
     def changes(self, params: Array, n_knots: int) -> Array:
         """The changes of slope per unit of x that the parameters imply: (..., K, multipliers)."""
         slopes = self.basis.slopes(n_knots)
@@ -150,16 +156,30 @@ def _sorted_among(x: Array, marked: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Minimise the objective over the terms' knots. `fixed` is shaped (columns, rows)."""
+    """Minimise the objective over the terms' knots. `fixed` is shaped (columns, rows).
+
+    Where it holds the columns of a term with a shape, it has that term's `fixed_inequalities`.
+    """
 
     fixed: Array
     terms: Sequence[SearchedTerm]
     objective: Objective
+    fixed_inequalities: Array | None = None
 
     @property
     def nearly_quadratic(self) -> bool:
         """Whether the working least-squares problem can stand in for the objective, near a fit."""
-        return self.objective.has_exact_curvature and self.fixed.shape[1] > _NEARLY_QUADRATIC_ROWS
+        has_all_rows = self.terms[0].member is None
+        return (
+            has_all_rows
+            and self.objective.has_exact_curvature
+            and self.fixed.shape[1] > _NEARLY_QUADRATIC_ROWS
+        )
+
+    def as_least_squares(self) -> WeightedResponse | None:
+        """The objective, if it is plain least squares on the rows of the one term."""
+        is_plain = self.fixed_inequalities is None and self.terms[0].member is None
+        return self.objective.as_least_squares() if is_plain else None
 
     @property
     def working_fixed(self) -> Array:
@@ -178,13 +198,38 @@ class Problem:
         terms = self.terms
         return self.objective.with_term(lambda: terms[0].basis.columns(terms[0].x, knots[0]))
 
-    def fit(self, knots: Sequence[Array], start: Fit | None = None) -> Fit | None:
-        """The fit at these knots, or None if there is none."""
-        return self.objective_at(knots).fit(self.design(knots), start)
+    @property
+    def has_shape(self) -> bool:
+        return self.fixed_inequalities is not None or any(term.basis.shape for term in self.terms)
+
+    def inequalities(self, knots: Sequence[Array], n_extra: int = 0) -> Array:
+        """The contrasts that shapes keep at 0 or above, on the design and some extra columns."""
+        fixed = self.fixed_inequalities
+        own = [term.inequalities(len(one)) for term, one in zip(self.terms, knots, strict=True)]
+        blocks = [np.empty((0, len(self.fixed))) if fixed is None else fixed, *own]
+        return scipy.linalg.block_diag(*blocks, np.empty((0, n_extra)))
+
+    def fit(
+        self, knots: Sequence[Array], start: Fit | None = None, extra: Array | None = None
+    ) -> Fit | None:
+        """The fit at these knots, with any `extra` columns last, or None if there is none."""
+        design = self.design(knots) if extra is None else np.vstack([self.design(knots), extra])
+        objective = self.objective_at(knots)
+        if not self.has_shape:
+            return objective.fit(design, start)
+        inequalities = self.inequalities(knots, 0 if extra is None else len(extra))
+        return fit_in_cone(objective, design, inequalities, start)
 
     def holding(self, indices: Sequence[int], knots: Sequence[Array], *extra: Array) -> "Problem":
         """With some terms' columns at their knots, and any `extra` ones, among the fixed."""
-        held = [self.terms[index].columns(knots[index]) for index in indices]
-        terms = [term for index, term in enumerate(self.terms) if index not in indices]
-        fixed = np.vstack([self.fixed, *held, *extra]) if held else self.fixed
-        return replace(self, fixed=fixed, terms=terms)
+        if not indices:
+            return self
+        held = replace(self, terms=[self.terms[index] for index in indices])
+        their_knots = [knots[index] for index in indices]
+        n_extra = sum(map(len, extra))
+        return Problem(
+            np.vstack([held.design(their_knots), *extra]),
+            [term for index, term in enumerate(self.terms) if index not in indices],
+            self.objective,
+            held.inequalities(their_knots, n_extra) if held.has_shape else None,
+        )

@@ -11,10 +11,10 @@ from .exchange import (
     exchanges_on_grid,
     insertions_on_grid,
 )
-from .least_squares import LeastSquaresSearch
 from .loss import KnotLoss, LeastSquaresLoss
 from .polish import polish
 from .rivals import Rivals
+from .shaped import search_on
 from .solver import Solution
 from .whitened import whitened_pairs
 
@@ -120,7 +120,7 @@ class RefitClimb:
 
     def _search(self, working: LeastSquaresLoss) -> None:
         """Refit the best set of a whole search on a working problem, and in doubt its rivals."""
-        search = LeastSquaresSearch(working)
+        search = search_on(working)
         search.reach(self.count)
         sets = search.rivals(self.count)
         self._refit(sets if self.in_doubt else sets[:1])

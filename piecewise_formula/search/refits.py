@@ -4,11 +4,11 @@ from ..arrays import Array
 from ..messages import progress
 from .counts import Search
 from .exchange import insertions_on_grid
-from .least_squares import LeastSquaresSearch
 from .loss import KnotLoss, LeastSquaresLoss
 from .polish import polish
 from .problem import Problem
 from .refit_climb import RefitClimb
+from .shaped import search_on
 from .slide import slide
 from .solver import NoFit, Solution
 
@@ -33,7 +33,7 @@ class RefitSearch(Search):
             return
         assert self.loss.start is not None
         working = LeastSquaresLoss.of(self.loss.problem, *self.loss.start.working())
-        search = LeastSquaresSearch(working)
+        search = search_on(working)
         search.survey(reach, hints)
         for count in progress(range(1, reach + 1), "Fitting knots"):
             if count in search.best:

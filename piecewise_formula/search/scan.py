@@ -166,12 +166,12 @@ class Scan:
 
 
 def scan_for(rows: SortedRows, gaps: Gaps, basis: Basis, has_level: bool) -> Scan | None:
-    """A scan, if one more knot adds the same columns wherever it lies.
+    """A scan, if one more knot adds the same free columns wherever it lies.
 
     A model that `has_level` has an intercept.
     """
     multipliers = rows.term.multipliers
-    if len(multipliers) > 1 or not len(gaps.low):
+    if len(multipliers) > 1 or basis.shape or not len(gaps.low):
         return None
     flat = basis.flat
     if basis.zero_at is not None:  # every hinge and step must open away from it

@@ -1,7 +1,9 @@
 """The two functions that formulas call."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
@@ -12,6 +14,9 @@ from .options import Options
 from .term import Term
 
 Flat = str | int | Sequence[str | int] | None
+
+
+_HEEDS_SHAPES = ContextVar("heeds_shapes", default=False)
 
 
 class Variables(NamedTuple):
@@ -32,6 +37,7 @@ def hinge(
     jump: bool = False,
     closed: str = "left",
     linear: bool = True,
+    shape: str | Sequence[str] | None = None,
     unit: str | None = None,
     origin: ArrayLike | None = None,
     zero_at: ArrayLike | None = None,
@@ -64,6 +70,9 @@ def hinge(
         Whether an x equal to a knot starts the new segment (default) or ends the old one.
     linear : bool
         False leaves out the x column, for the spelling ``x + hinge(x, 30, linear=False)``.
+    shape : {"increasing", "decreasing", "convex", "concave"}, or a list of these, optional
+        Ask for the best fit that has this shape. Only `find_knots` and `smooth` accept it. Jumps
+        must rise or fall with the line, and a convex or concave line has none.
     unit : {"second", "minute", "hour", "day", "week", "month", "quarter", "year"}, optional
         For dates and durations, what a slope is per. The default is a day. A year is 365.25 days.
     origin : scalar, optional
@@ -100,6 +109,7 @@ def segment(
     jump: bool = False,
     closed: str = "left",
     flat: Flat | Mapping[Any, Flat] = None,
+    shape: str | Sequence[str] | None = None,
     unit: str | None = None,
     origin: ArrayLike | None = None,
     zero_at: ArrayLike | None = None,
@@ -119,7 +129,7 @@ def segment(
     flat : "first", "last", "all", int or a list of these, optional
         The segments whose slope is zero, counted from 0: a hockey stick or a plateau.
         With ``jump=True``, "all" gives steps alone, in any number. With `by`, it may be a dict.
-    n_knots, spacing, find, by, jump, closed, unit, origin, zero_at, check
+    n_knots, spacing, find, by, jump, closed, shape, unit, origin, zero_at, check
         As in `hinge`.
 
     Returns
@@ -164,7 +174,22 @@ def learn_known(chunks: Sequence[Variables], options: Options) -> Term | Grouped
             f"find={options.find!r} asks for a search, which only find_knots(formula, data) "
             "makes; call that, or give the knots."
         )
+    if options.shape and not _HEEDS_SHAPES.get():
+        raise ValueError(
+            "shape= restricts the coefficients, which a plain fit cannot do; call "
+            "find_knots(formula, data), with find=0 for given knots, or smooth(formula, data)."
+        )
     return learn(chunks, options)
+
+
+@contextmanager
+def heeding_shapes() -> Iterator[None]:
+    """Let terms have a shape, for a caller that will see to it."""
+    token = _HEEDS_SHAPES.set(True)
+    try:
+        yield
+    finally:
+        _HEEDS_SHAPES.reset(token)
 
 
 def _columns(kind: str, arguments: dict[str, Any]) -> Array:

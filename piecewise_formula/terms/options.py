@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..basis import Side
+from ..basis import SHAPES, Side
 from ..messages import check_choice, check_count
 from ..search.problem import MAX_FOUND
 from .axis import SECONDS_PER
@@ -31,6 +31,7 @@ class Options:
     jump: bool
     closed: Side
     flat: object
+    shape: tuple[str, ...]
     unit: str | None
     origin: object
     zero_at: object
@@ -47,6 +48,7 @@ class Options:
             check_choice(switch, arguments[switch], [True, False])
         if kind == "hinge":
             arguments["flat"] = () if arguments.pop("linear") else "first"
+        arguments["shape"] = _shapes(arguments["shape"], arguments["jump"])
         return cls(kind, arguments.pop(KNOTS_ARGUMENT[kind]), **arguments)
 
     def __post_init__(self) -> None:
@@ -108,3 +110,19 @@ class Options:
             )
         check_count("flat", segment, -last - 1, last)
         return -1 if segment in (last, -1) else int(segment) % (last + 1)
+
+
+def _shapes(shape: object, jump: bool) -> tuple[str, ...]:
+    """The shapes, each once."""
+    if shape is None:
+        return ()
+    listed = list(shape) if isinstance(shape, list | tuple | set) else [shape]
+    for one in listed:
+        check_choice("shape", one, SHAPES)
+    shapes = tuple(one for one in SHAPES if one in listed)
+    signs = np.reshape([SHAPES[one] for one in shapes], (-1, 2))
+    if (np.abs(signs).sum(axis=0) > 1).any():
+        raise ValueError(f"shape={shape!r} holds two opposites; give only one of them.")
+    if jump and signs[:, 1].any():
+        raise ValueError(f"shape={shape!r} allows no jump; leave jump=True out, or that shape.")
+    return shapes

@@ -55,6 +55,7 @@ class Term:
             closed=options.closed,
             origin=_origin(np.fmin.reduce(x), np.fmax.reduce(x), axis, options),
             scale=axis.scale,
+            shape=options.shape,
             zero_at=None if options.zero_at is None else _place(options.zero_at, "zero_at", axis),
         )
         return cls(basis, axis, x, bool(options.check))
@@ -128,6 +129,10 @@ class Term:
             written.append("jump=True")
         if basis.closed != "left":
             written.append(f"closed={basis.closed!r}")
+        if basis.shape:
+            written.append(
+                f"shape={basis.shape[0] if len(basis.shape) == 1 else list(basis.shape)!r}"
+            )
         if self.axis.unit:
             written.append(f"unit={self.axis.unit!r}")
         far = _too_far(np.fmin.reduce(self.x), np.fmax.reduce(self.x), basis.scale)
