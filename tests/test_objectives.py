@@ -11,6 +11,7 @@ from scipy import optimize
 
 from piecewise_formula import PiecewiseResults, find_knots
 from piecewise_formula.models.adapter import ModelAdapter
+from piecewise_formula.objectives.glm import Deviance
 from piecewise_formula.objectives.quantile import CheckLoss
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(converge|boundary|Hessian|domain|singular)")
@@ -182,3 +183,13 @@ def test_a_first_step_that_overshoots_is_cut_back():
     assert optimum(model).loss == pytest.approx(
         -2 * model.fit(method="bfgs", maxiter=999).llf, abs=1e-3
     )
+
+
+def test_steps_that_swing_from_side_to_side_are_cut_back():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 10, 160)
+    y = rng.exponential(np.exp(0.8 * abs(x - 5)))
+    family = sm.families.Gamma(sm.families.links.Log())
+    design = np.array([np.ones(160), x])
+    fit = Deviance(y, np.ones(160), 0.0, family, (0, np.inf)).fit(design)
+    assert_allclose(design @ (y / np.exp(fit.params @ design) - 1), 0, atol=1e-2)

@@ -233,3 +233,15 @@ def test_what_has_no_clear_meaning_is_refused(df, terms, words):
 def test_a_plain_fit_refuses_a_shape(df):
     with pytest.raises(Exception, match="find_knots"):
         smf.ols("y ~ hinge(x, 30, shape='convex')", df)
+
+
+def test_many_knots_start_from_the_projection():
+    rng = np.random.default_rng(0)
+    x = np.sort(rng.uniform(0, 10, 500))
+    knots = np.sort(rng.uniform(0.5, 9.5, 8))
+    slopes = rng.uniform(1, 3, 9) * (np.arange(9) % 2) - 0.4
+    data = pd.DataFrame({"x": x, "y": pieces(x, knots) @ slopes + rng.normal(0, 0.2, 500)})
+    near_the_truth = scipy.optimize.minimize(
+        lambda k: shaped_rss(data, np.sort(k).clip(0.1, 9.9), "increasing"), knots, method="Powell"
+    )
+    assert find_knots("y ~ hinge(x, find=8, shape='increasing')", data).ssr <= near_the_truth.fun

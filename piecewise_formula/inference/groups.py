@@ -46,7 +46,8 @@ def levels_test(own: Linearised, fixed: Array, own_slopes: bool, null: str) -> T
     gain = max(shared.fit.loss - found.fit.loss, 0)
 
     # At the shared knots one linearised design holds the other, which shows what is restricted.
-    apart = replace(own, found=FoundKnots.at(problem, [shared.knots[0]] * len(problem.terms)))
+    at_shared = [shared.knots[0]] * len(problem.terms)
+    apart = replace(own, found=replace(found, knots=at_shared, known_fit=shared.fit))
     dispersions = apart.dispersions(apart.beyond(shared.linearised_design()))
     of_knots = own.dispersions(found.knot_rows()).filled(*own.pooled)
     if problem.terms[0].basis.jump or not len(dispersions.values):

@@ -29,6 +29,8 @@ AT_LIMIT = 1e-6
 _TRUSTED_FIRST_STEP = 1.0
 # A step is halved at most so often. Thirty times takes it below the test of convergence.
 _MAX_HALVINGS = 30
+# A step that gains less than this share of its promise has overshot, and would swing back.
+_ENOUGH = 0.25
 # Separated rows are those that move by this share of the fastest row's step.
 _ESCAPING = 0.01
 # A predictor that moves this far puts odds or a rate within 1e-8 of its limit, and no nearer,
@@ -137,22 +139,28 @@ class NewtonObjective(Objective):
             # While the steps shrink fast they are taken on trust, which saves the loss's cost.
             closing_in = step <= last_step / 2
             nuisance = expansion.nuisance
-            share = 1.0 if closing_in else self._downhill(predictor, move, nuisance)
+            promised = float(change @ information @ change)
+            share = 1.0 if closing_in else self._downhill(predictor, move, nuisance, promised)
             yield _Iterate(params, expansion, information, share * move)
             following = self.expand(predictor + share * move, nuisance)
             if following is None:
-                share = self._downhill(predictor, move, nuisance)
+                share = self._downhill(predictor, move, nuisance, promised)
                 following = self.expand(predictor + share * move, nuisance)
             params = params + share * change
             expansion = following
             last_step = step
 
-    def _downhill(self, predictor: Array, move: Array, nuisance: Array | None) -> float:
-        """The largest of 1, 1/2, 1/4, ... of the move that does not raise the loss."""
+    def _downhill(
+        self, predictor: Array, move: Array, nuisance: Array | None, promised: float
+    ) -> float:
+        """The largest of 1, 1/2, 1/4, ... of the move that gains enough of what it has promised."""
         now = self.loss(predictor, nuisance)
         allowed = now + _CONVERGED**2 * abs(now)  # rounding must not pass for a rise
         for share in 0.5 ** np.arange(_MAX_HALVINGS):
-            if self.loss(predictor + share * move, nuisance) <= allowed:
+            if (
+                self.loss(predictor + share * move, nuisance)
+                <= allowed - _ENOUGH * share * promised
+            ):
                 return float(share)
         return 0.0
 
