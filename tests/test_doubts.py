@@ -131,3 +131,8 @@ def test_nor_is_one_that_is_negative():
             .isna()
             .all()
         )
+
+
+def test_cases_listed_before_controls_are_no_time_series():
+    df = kinked(1000).sort_values("hit")
+    assert len(find_knots("hit ~ hinge(x, find=1)", df, smf.logit).knots) == 1

@@ -91,6 +91,12 @@ def test_one_jump_is_held_and_another_is_not():
     assert "the jump at x = 10" in " ".join(res.summary().notes)
 
 
+def test_a_held_slope_has_no_error_but_an_interval():
+    data = wave(1, 60).assign(y=lambda d: abs(d.x - 3) + d.z / 2)
+    first = find_knots("y ~ segment(x, find=1, shape='increasing')", data).segments().iloc[0]
+    assert first.slope == first.slope_se == first.slope_lower == 0 < first.slope_upper
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_glm_has_the_least_deviance_of_any_rising_line(seed):
     data = wave(seed, 60)

@@ -70,6 +70,7 @@ class Refitter:
         columns = np.ascontiguousarray(np.vstack([self.fit.exog.T, extra]))
         columns[np.flatnonzero(self.fit.held)] = 0
         standard, mix = self.adapter.standardised(columns)
+        mix[:, np.flatnonzero(self.fit.held)] = 0
         with hushed():
             twin = self.adapter.rebuilt(standard.T)
             results = self._fit(twin, mix, self.fit.exog, in_place)

@@ -1,5 +1,6 @@
 """What all the figures share: their axes, labels and legends."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -77,10 +78,12 @@ def tick_log_axis(ax: "Axes") -> None:
     ax.yaxis.set_minor_locator(ticker.NullLocator())
 
 
-def add_legend(ax: "Axes") -> float:
+def add_legend(ax: "Axes", unlisted: Sequence[str]) -> float:
     """Put a legend in room of its own at the top, and give the share of the height below that."""
     handles, labels = ax.get_legend_handles_labels()
-    once_each = dict(zip(labels, handles, strict=True))
+    once_each = {
+        name: one for name, one in zip(labels, handles, strict=True) if name not in unlisted
+    }
     if not once_each:
         return 1.0
 

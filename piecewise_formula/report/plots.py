@@ -29,7 +29,13 @@ _MANY_KNOTS = 12
 # A profile's axis is linear up to the first, and turns logarithmic if it rises above the second.
 _LINEAR_RATIOS = 10
 _STEEP_PROFILE = 40
-_KNOT_INTERVAL: dict = {"color": "0.5", "alpha": 0.15, "linewidth": 0, "zorder": 0}
+_KNOT_INTERVAL: dict = {
+    "color": "0.5",
+    "alpha": 0.15,
+    "linewidth": 0,
+    "zorder": 0,
+    "label": "knot interval",
+}
 
 
 class Points(NamedTuple):
@@ -99,12 +105,13 @@ def draw_fits(panels: list[Panel], ax: "Axes | None") -> "Figure":
             "as many axes, or plot one: res['x'].plot(ax)."
         )
     axes = axes_for(ax, len(panels))
-    for panel, one in zip(panels, axes, strict=True):
-        _draw_panel(one, panel)
+    for index, (panel, one) in enumerate(zip(panels, axes, strict=True)):
+        _draw_panel(one, panel, explains_shades=not (index and panel.title))
     return cast("Figure", axes[0].figure)
 
 
-def _draw_panel(ax: "Axes", panel: Panel) -> None:
+def _draw_panel(ax: "Axes", panel: Panel, explains_shades: bool) -> None:
+    """Among the panels of many series, only the first says what the shades mean."""
     unit = panel.duration_unit
     was_empty = not ax.has_data()
     if panel.is_log:
@@ -124,20 +131,22 @@ def _draw_panel(ax: "Axes", panel: Panel) -> None:
     if panel.note:
         ax.set_title(panel.note, loc="right", fontsize="small", color="0.4")
     label(ax, panel.curves[0].line.x, panel.x_label, panel.y_label)
-    _shade_below_legend(ax, [on_axis(interval, unit) for interval in panel.knot_intervals])
+    intervals = [on_axis(interval, unit) for interval in panel.knot_intervals]
+    unlisted = [] if explains_shades else [_KNOT_INTERVAL["label"], _band_name(panel)]
+    _shade_below_legend(ax, intervals, unlisted)
     if panel.is_log:
         tick_log_axis(ax)
 
 
-def _shade_below_legend(ax: "Axes", intervals: list[Places]) -> None:
+def _shade_below_legend(ax: "Axes", intervals: list[Places], unlisted: Sequence[str] = ()) -> None:
     """Add the legend, and shade the knots' intervals up to it."""
     if intervals:
-        entry = ax.axvspan(*intervals[0], label="knot interval", **_KNOT_INTERVAL)
-    below = add_legend(ax)
+        entry = ax.axvspan(*intervals[0], **_KNOT_INTERVAL)
+    below = add_legend(ax, unlisted)
     if intervals:
         entry.remove()
     for low, high in intervals:
-        ax.axvspan(low, high, ymax=below, label="knot interval", **_KNOT_INTERVAL)
+        ax.axvspan(low, high, ymax=below, **_KNOT_INTERVAL)
 
 
 def _limits(panel: Panel) -> Array:
@@ -175,7 +184,7 @@ def _draw_curve(ax: "Axes", panel: Panel, curve: Curve, index: int, limits: Arra
     ax.plot(*placed(curve.line), color=colour, linewidth=2 if few else 1, label=name, zorder=3)
     if few and np.isfinite(curve.band.lower).any():
         has_legend = alone and (panel.knot_intervals or curve.counterfactual or curve.trends)
-        name = f"{100 * panel.level:g}% band" if has_legend else ""
+        name = _band_name(panel) if has_legend else ""
         x, *ends = placed(curve.band)
         lower, upper = np.clip(ends, *limits)
         ax.fill_between(x, lower, upper, color=colour, alpha=0.2, linewidth=0, label=name)
@@ -196,6 +205,10 @@ def _draw_curve(ax: "Axes", panel: Panel, curve: Curve, index: int, limits: Arra
         )
     size = 7 if few and len(curve.knots.y) <= _MANY_KNOTS else 4
     ax.plot(*placed(curve.knots), "D", color=colour, mec="black", markersize=size, zorder=4)
+
+
+def _band_name(panel: Panel) -> str:
+    return f"{100 * panel.level:g}% band"
 
 
 def _legend_entry(panel: Panel, curve: Curve) -> str:

@@ -247,7 +247,10 @@ class Doubts:
             residual[self.line.rows] -= self.found.params @ columns[:, self.line.rows]
         else:
             residual = objective.whitened_residual(self.found.fit)
-        along = {self.line.title: self._along_x(residual), "the rows": residual[self.line.rows]}
+        along = {self.line.title: self._along_x(residual)}
+        rises = np.diff(adapter.response[self.line.rows])
+        if (rises > 0).any() and (rises < 0).any():  # cases are often listed before controls
+            along["the rows"] = residual[self.line.rows]
         for name, series in along.items():
             rho = series[1:] @ series[:-1] / (series @ series or 1)
             if rho > max(_CLEAR_AUTOCORRELATION / np.sqrt(len(series)), _LEAST_AUTOCORRELATION):
