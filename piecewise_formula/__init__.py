@@ -3,7 +3,8 @@
 Importing the package makes ``hinge`` and ``segment`` available in every patsy formula.
 """
 
-from .find import find_knots
+from .fitting.find import find_knots
+from .fitting.smoother import smooth
 from .formulas.registration import hinge, register_formulaic, segment
 from .inference.estimate import TestResult
 from .messages import PiecewiseWarning
@@ -11,7 +12,6 @@ from .report.summary import Summary
 from .results.equations import Equations
 from .results.series import SeriesResults
 from .results.wrapper import PiecewiseResults
-from .smoother import smooth
 from .version import __version__ as __version__
 
 __all__ = [

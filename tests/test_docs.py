@@ -44,10 +44,9 @@ def test_the_readme_runs_and_prints_what_it_shows(capsys):
         exec(code, names)
         printed = capsys.readouterr().out
         assert not shown or printed.split() == shown.split()
-    tasks = re.findall(
-        r"\| `(.*)` \|$", README.split("## Tasks")[1].split("\n## ")[0], re.MULTILINE
-    )
-    assert len(tasks) > 15
+    tables = README.split("## Tasks")[1].split("\n## ")[0]
+    tasks = re.findall(r"\| `(.*)` \|$", tables, re.MULTILINE)
+    assert len(tasks) > 35
     for code in tasks:
         exec(code, dict(names))
 

@@ -10,7 +10,7 @@ SOURCES = {
     str(path.relative_to(PACKAGE)): ast.parse(path.read_text()) for path in PACKAGE.rglob("*.py")
 }
 LAYERS = [
-    *("__main__", "__init__", "find", "final", "shapes", "smoother", "constraints"),
+    *("__main__", "__init__", "fitting"),
     *("results", "report", "models", "formulas", "terms", "inference", "search", "objectives"),
     *("basis", "messages", "arrays", "version"),
 ]

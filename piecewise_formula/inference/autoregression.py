@@ -44,10 +44,9 @@ class Autoregression:
         moments = np.array([series[: n - lag] @ series[lag:] for lag in range(most + 1)])
         if moments[0] == 0:
             return cls(np.zeros(1))
-        solve = scipy.linalg.solve_toeplitz
-        partials = np.array(
-            [solve(moments[:k], moments[1 : k + 1])[-1] for k in range(1, most + 1)]
-        )
+        from statsmodels.tsa.stattools import levinson_durbin
+
+        partials = levinson_durbin(moments, most, isacov=True)[2][1:]
         # Each smooth column that has been fitted lowers a partial autocorrelation by about 1 / n.
         unbiased = np.clip(partials + n_fitted / n, *np.tanh([-_FISHER_LIMIT, _FISHER_LIMIT]))
         criteria = np.cumsum(n * np.log1p(-(unbiased**2)) + np.log(n))

@@ -25,7 +25,7 @@ _LEGEND_COLUMNS = 4
 _LEGEND_GAP = 0.04
 _MOST_LEGEND_SHARE = 0.7
 # A log axis that spans less than this factor gets even ticks, as it has too few round ones.
-_NARROW_LOG_AXIS = 4
+_NARROW_LOG_AXIS = 8
 # Up to this factor it has ticks at 1, 2 and 5, and beyond it only at powers of 10.
 _WIDE_LOG_AXIS = 1000
 
@@ -81,9 +81,9 @@ def tick_log_axis(ax: "Axes") -> None:
 def add_legend(ax: "Axes", unlisted: Sequence[str]) -> float:
     """Put a legend in room of its own at the top, and give the share of the height below that."""
     handles, labels = ax.get_legend_handles_labels()
-    once_each = {
-        name: one for name, one in zip(labels, handles, strict=True) if name not in unlisted
-    }
+    # What every curve has, like a counterfactual, is listed once, after the curves themselves.
+    last_first = dict(zip(reversed(labels), reversed(handles), strict=True))
+    once_each = {name: last_first[name] for name in reversed(last_first) if name not in unlisted}
     if not once_each:
         return 1.0
 

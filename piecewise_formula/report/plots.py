@@ -189,7 +189,7 @@ def _draw_curve(ax: "Axes", panel: Panel, curve: Curve, index: int, limits: Arra
         lower, upper = np.clip(ends, *limits)
         ax.fill_between(x, lower, upper, color=colour, alpha=0.2, linewidth=0, label=name)
     if curve.counterfactual:
-        name = "counterfactual" if few and not index else ""
+        name = "counterfactual" if few else ""
         ax.plot(*placed(curve.counterfactual), "--", color=colour, linewidth=1.3, label=name)
     for interval in curve.knot_intervals if few else ():
         low, high = on_axis(interval, panel.duration_unit)
@@ -201,7 +201,7 @@ def _draw_curve(ax: "Axes", panel: Panel, curve: Curve, index: int, limits: Arra
             color=colour,
             alpha=0.5,
             linewidth=0,
-            label="" if index else "knot interval",
+            label=_KNOT_INTERVAL["label"],
         )
     size = 7 if few and len(curve.knots.y) <= _MANY_KNOTS else 4
     ax.plot(*placed(curve.knots), "D", color=colour, mec="black", markersize=size, zorder=4)

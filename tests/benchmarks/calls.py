@@ -47,6 +47,8 @@ def known(data, count):
         "plot": lambda: drawn(res.plot()),
         "test_linearity": res.test_linearity,
         "test_continuity": res.test_continuity,
+        "params and conf_int": lambda: (res.params, res.conf_int()),
+        "effect, cumulative": lambda: res.effect(90, cumulative=True),
     }
     if count == 100:
         del calls["fit with bs(degree=1)"], calls["test_continuity"]
@@ -66,10 +68,24 @@ def searched(data, count):
         "find_knots": search,
         "find_knots and summary": lambda: search().summary(),
         "test_linearity after it": res.test_linearity,
+        "conf_int after it": res.conf_int,
+        "t_test of a knot after it": lambda: res.t_test("x.knot0 = 50"),
+        "effect, cumulative, after it": lambda: res.effect(90, cumulative=True),
+        "plot against a reference after it": lambda: drawn(res.plot(reference=20)),
+        "zero_at and summary": lambda: find_knots(
+            f"y ~ 0 + hinge(x, find={count}, zero_at=99)", data
+        ).summary(),
+        "shape and summary": lambda: find_knots(
+            f"I(y + x / 4) ~ hinge(x, find={count}, shape='increasing')", data
+        ).summary(),
     }
     if count == 1:
         calls["bootstrap(20)"] = lambda: res.bootstrap(20, rng=0)
         calls["find='auto'"] = lambda: find_knots("y ~ hinge(x, find='auto')", data)
+        by = "y ~ half + hinge(x, find=1, by=half)"
+        own = find_knots(by, data)
+        calls["by= with 2 levels, and summary"] = lambda: find_knots(by, data).summary()
+        calls["test_groups after it"] = lambda: own.test_groups("knots")
     return calls
 
 
@@ -79,6 +95,8 @@ def smoothed(data):
         f"{name}, 50 knots": lambda name=name: smooth(formula, data, name)
         for name in ("ridge", "lasso")
     }
+    rising = "I(y + x / 4) ~ hinge(x, n_knots=50, shape='increasing')"
+    calls["increasing lasso, 50 knots"] = lambda: smooth(rising, data, "lasso")
     return {"unpenalised, 50 knots": lambda: smf.ols(formula, data).fit()} | calls
 
 
@@ -90,6 +108,7 @@ def main(sizes):
             data = zigzag(n, min(count, 10), seed=5)
             data["day"] = pd.Timestamp("2000-01-01") + pd.to_timedelta(data.x, unit="D")
             data["g"] = pd.Categorical(np.arange(n) % 20)
+            data["half"] = np.arange(n) % 2
             calls = known(data, count) | (searched(data, count) if count < 100 else smoothed(data))
             for name, call in calls.items():
                 table.setdefault(name, {"call": name})[f"{n:,} x {count}"] = duration(

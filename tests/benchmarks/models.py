@@ -1,11 +1,14 @@
 """Searches beyond one knot in least squares: their time against the fastest peer for each."""
 
 import argparse
+import resource
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import statsmodels.formula.api as smf
 from common import duration, in_r, peak_megabytes, show, timed, zigzag
 
@@ -132,6 +135,52 @@ def with_interval(n):
     return row
 
 
+def registry(n_series, n=30):
+    """Yearly log rates, of which a third each have no, one and two knots."""
+    rng = np.random.default_rng(23)
+    x = 1995.0 + np.arange(n)
+    frames = []
+    for site in range(n_series):
+        knots = rng.uniform(x[5], x[-6], site % 3)
+        changes = rng.choice([-1, 1], len(knots)) * rng.uniform(0.02, 0.06, len(knots))
+        y = 3 + np.maximum(x[:, None] - knots, 0) @ changes + rng.normal(0, 0.025, n)
+        frames.append(pd.DataFrame({"site": site, "x": x, "y": y}))
+    return pd.concat(frames, ignore_index=True)
+
+
+def many_series(n_series):
+    def search():
+        return find_knots("y ~ segment(x, find='auto')", data.groupby("site"))
+
+    data = registry(n_series)
+    searching, fits = timed(search, 3)
+    seconds = searching + timed(fits.segments, 1e-9)[0]
+    row = {
+        "series": f"{n_series:,}",
+        "search": duration(searching),
+        "with its table": duration(seconds),
+    }
+    if n_series <= 100:
+        theirs = in_r("series", [data], [0])[0][0]
+        row |= {"peer": duration(theirs), "ratio": f"{theirs / seconds:.1f}x"}
+    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
+    return row | {"peak of the process": f"{megabytes:.0f} MB"}
+
+
+def many_levels(n_levels):
+    rng = np.random.default_rng(24)
+    data = registry(n_levels, 40)
+    data["z"] = rng.normal(size=len(data))
+    data["y"] += 0.04 * abs(data.x - 2015) + 0.02 * data.z
+    data["cases"] = rng.poisson(10 * np.exp(data.y))
+    row = {"levels": n_levels}
+    for name, response in {"ols": "y", "poisson": "cases"}.items():
+        formula = f"{response} ~ C(site) + z + segment(x, find=1, by=site)"
+        search = partial(find_knots, formula, data, getattr(smf, name))
+        row[name] = duration(timed(lambda search=search: search().summary())[0])
+    return row
+
+
 PARTS = {
     "models": lambda: show(
         "One knot and its summary, against segmented's search",
@@ -145,6 +194,8 @@ PARTS = {
         "One knot and its table, against chngpt with its bootstrap interval",
         [with_interval(n) for n in (100, 1000)],
     ),
+    "levels": lambda: show("One knot for each level of by=", [*map(many_levels, (5, 20, 80))]),
+    "series": lambda: show("Many series, against selgmented", [*map(many_series, (100, 10_000))]),
 }
 
 if __name__ == "__main__":

@@ -51,6 +51,15 @@ tasks <- list(
     d <- d[order(d$x), ]
     timed(function() changepoints(cpop(d$y, d$x, sd = d$sd[1]))$location)
   },
+  series = function(d, k) {
+    timed(function() {
+      for (one in split(d, d$site)) {
+        # selgmented looks its data up again, and fails on some series.
+        assign("one", one, globalenv())
+        try(slope(selgmented(lm(y ~ x, one), ~x, Kmax = 4, type = "bic", msg = FALSE)), TRUE)
+      }
+    })
+  },
   knots = function(d, k) knots_of(segmented(lm(y ~ ., d), ~x, npsi = k)),
   intervals = function(d, k) {
     fit <- segmented(lm(y ~ ., d), ~x, npsi = k)

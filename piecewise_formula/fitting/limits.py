@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .arrays import Array
-from .messages import check_choice, check_count
-from .models.draft import DraftModel, Slot
-from .search.constraints import KnotConstraints
-from .search.problem import MAX_FOUND, Problem, SearchedTerm
+from ..arrays import Array
+from ..messages import check_choice, check_count
+from ..models.draft import DraftModel, Slot
+from ..search.constraints import KnotConstraints
+from ..search.problem import MAX_FOUND, Problem, SearchedTerm
 
 # A slope needs two values.
 _USUAL_MIN_SIZE = 2

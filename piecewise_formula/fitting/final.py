@@ -6,19 +6,19 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from .arrays import Array
-from .formulas import private
-from .formulas.code import read_code, replace_calls
-from .formulas.design import Design, Factor
-from .formulas.engines import read_design
-from .formulas.placeholder import PlaceholderTerm
-from .inference.found import FoundKnots, fit_at
-from .models.adapter import ModelAdapter
-from .models.builder import ModelBuilder
-from .models.draft import Slot
-from .models.fitted import FittedModel
-from .objectives.base import Fit
-from .search.problem import Problem
+from ..arrays import Array
+from ..formulas import private
+from ..formulas.code import read_code, replace_calls
+from ..formulas.design import Design, Factor
+from ..formulas.engines import read_design
+from ..formulas.placeholder import PlaceholderTerm
+from ..inference.found import FoundKnots, fit_at
+from ..models.adapter import ModelAdapter
+from ..models.builder import ModelBuilder
+from ..models.draft import Slot
+from ..models.fitted import FittedModel
+from ..objectives.base import Fit
+from ..search.problem import Problem
 from .shapes import free_term, lasting_terms
 
 

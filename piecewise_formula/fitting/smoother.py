@@ -10,24 +10,24 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from .arrays import Array, orthonormal, triangle
-from .basis import SHAPES
-from .formulas import private
-from .formulas.code import Code, rewrite_calls
-from .formulas.data import Scope
-from .formulas.design import written_formula
-from .formulas.registration import term_kind
-from .messages import check_choice
-from .models.builder import ModelBuilder
-from .models.fitted import FittedModel
-from .models.penalised import bare_results, least_squares_figures
-from .objectives.penalised import Penalised
-from .objectives.penalised_cone import PenalisedInCone
-from .results.lines import Line
-from .results.quantities import in_any_group
-from .results.reading import find_lines
-from .results.wrapper import PiecewiseResults
-from .terms.functions import heeding_shapes
+from ..arrays import Array, orthonormal, triangle
+from ..basis import SHAPES
+from ..formulas import private
+from ..formulas.code import Code, rewrite_calls
+from ..formulas.data import Scope
+from ..formulas.design import written_formula
+from ..formulas.registration import term_kind
+from ..messages import check_choice
+from ..models.builder import ModelBuilder
+from ..models.fitted import FittedModel
+from ..models.penalised import bare_results, least_squares_figures
+from ..objectives.penalised import Penalised
+from ..objectives.penalised_cone import PenalisedInCone
+from ..results.lines import Line
+from ..results.quantities import in_any_group
+from ..results.reading import find_lines
+from ..results.wrapper import PiecewiseResults
+from ..terms.functions import heeding_shapes
 
 Strength = float | Mapping[str, float] | None
 

@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Array
-from .basis import SHAPES, Basis
-from .inference.estimate import estimable
-from .inference.found import FoundKnots
-from .results.lines import Line
-from .search.problem import Problem, SearchedTerm
-from .terms.term import Term
+from ..arrays import Array
+from ..basis import SHAPES, Basis
+from ..inference.estimate import estimable
+from ..inference.found import FoundKnots
+from ..results.lines import Line
+from ..search.problem import Problem, SearchedTerm
+from ..terms.term import Term
 
 
 class Settled(NamedTuple):

@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array
-from .constraints import Limits
+from ..arrays import Array
+from ..formulas.series import GROUPED, Split
+from ..inference.selection import choose
+from ..messages import warn
+from ..models.builder import ModelBuilder
+from ..models.draft import DraftModel
+from ..results.doubts import Doubts
+from ..results.each import for_each
+from ..results.series import SeriesResults
+from ..results.uncertainty import Search
+from ..results.wrapper import PiecewiseResults
+from ..search.problem import Problem
 from .final import FinalFit
-from .formulas.series import GROUPED, Split
-from .inference.selection import choose
-from .messages import warn
-from .models.builder import ModelBuilder
-from .models.draft import DraftModel
-from .results.doubts import Doubts
-from .results.each import for_each
-from .results.series import SeriesResults
-from .results.uncertainty import Search
-from .results.wrapper import PiecewiseResults
-from .search.problem import Problem
+from .limits import Limits
 from .shapes import check_alone, without_idle_knots
 
 
