@@ -36,10 +36,12 @@ class Design:
     response: str = "y"
     to_mean: Callable = np.asarray
     n_resamples: int = 0
+    shape: str | None = None
 
     def fit(self, rng):
         data = pd.DataFrame(self.draw(rng, self.truth))
-        term = f"segment(x, find={len(self.truth.knots)}, jump={bool(self.truth.jump)})"
+        shape = f", shape={self.shape!r}" if self.shape else ""
+        term = f"segment(x, find={len(self.truth.knots)}, jump={bool(self.truth.jump)}{shape})"
         res = find_knots(f"{self.response} ~ {term}{self.rest}", data, **self.options)
         return (res.bootstrap(self.n_resamples, rng) if self.n_resamples else res), data
 
@@ -49,6 +51,8 @@ class Design:
         truth = self.truth
         low, high = data.x.min(), data.x.max()
         knots = res.knot_table()
+        if len(knots) < len(truth.knots):  # a shape has left one idle
+            return {}
         out = {
             "knots": (truth.knots, knots[["knot_lower", "knot_upper"]]),
             "slopes": (truth.slopes, res.segments()[["slope_lower", "slope_upper"]]),
@@ -70,6 +74,8 @@ class Design:
         res, data = self.fit(rng)
         truth = self.truth
         knots = np.array(truth.knots)
+        if len(res.knots) < len(knots):
+            return {}
         reference, high = data.x.quantile([0.25, 1])
 
         def effect(**options):

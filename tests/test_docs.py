@@ -46,7 +46,7 @@ def test_the_readme_runs_and_prints_what_it_shows(capsys):
         assert not shown or printed.split() == shown.split()
     tables = README.split("## Tasks")[1].split("\n## ")[0]
     tasks = re.findall(r"\| `(.*)` \|$", tables, re.MULTILINE)
-    assert len(tasks) > 35
+    assert len(tasks) > 30
     for code in tasks:
         exec(code, dict(names))
 

@@ -139,18 +139,14 @@ def test_intervals_range_over_the_rising_fits_inside_the_cut_off(seed):
     )
 
 
-@pytest.mark.slow
-def test_intervals_cover_a_plateau_between_two_rises():
-    x = np.linspace(0, 10, 70)
-    truth = np.interp(x, [0, 3, 7, 10], [0, 3, 3.1, 6])
-    covered = []
-    for seed in range(120):
-        data = pd.DataFrame({"x": x, "y": truth + np.random.default_rng(seed).normal(0, 0.35, 70)})
-        res = find_knots("y ~ segment(x, find=2, shape='increasing')", data)
-        lower, upper = res.conf_int().to_numpy()[1:].T
-        values = np.array([1, 0.025, 2.9 / 3, 3, 7])
-        covered.append((lower <= values) & (values <= upper))
-    assert (np.mean(covered, axis=0) >= 0.9).all() and np.mean(covered) < 0.99
+def test_a_found_knot_s_interval_is_that_of_the_rising_fits():
+    data = wave(1, 80).assign(y=lambda d: np.maximum(d.x - 4, (4 - d.x) / 3) + d.z / 2)
+    res = find_knots("y ~ segment(x, find=1, shape='increasing')", data)
+    *_, cutoff = res.plot_profile().axes[0].lines
+    ends = res.knot_table()[["knot_lower", "knot_upper"]].iloc[0]
+    ratios = [(shaped_rss(data, [end], "increasing") - res.ssr) / res.scale for end in ends]
+    assert_allclose(ratios, cutoff.get_ydata(), rtol=0.05)
+    assert res.segments().slope[0] == 0
 
 
 def test_a_shape_that_the_data_contradict_leaves_a_level_line():

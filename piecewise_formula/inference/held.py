@@ -81,6 +81,7 @@ class HeldKnot:
         self.has_step = found.has_step[found.among_found(one.index)][self._near]
         self.errors = np.nan_to_num(errors[self._near])
         self._moves = self.window.moves(one.term.basis)
+        self._last: Whitened | None = None
 
     @property
     def positions(self) -> Array:
@@ -126,9 +127,11 @@ class HeldKnot:
         if not self.one.by_least_squares:
             return self._whitened_in_full
         rows = self._merged(self.one.rows, places)
-        fixed = self._with_outside(rows.fixed @ rows.span, rows.term)
-        shared = SharedColumns(fixed, rows.explained @ rows.span + rows.residual)
-        return Whitened(self.window.term(rows.term), shared, np.asarray, rows)
+        if self._last is None or self._last.rows is not rows:  # few rows are never merged
+            fixed = self._with_outside(rows.fixed @ rows.span, rows.term)
+            shared = SharedColumns(fixed, rows.explained @ rows.span + rows.residual)
+            self._last = Whitened(self.window.term(rows.term), shared, np.asarray, rows)
+        return self._last
 
     @cached_property
     def _whitened_in_full(self) -> Whitened:

@@ -101,6 +101,12 @@ DESIGNS = {
     "15 rows": Design(BEND, series(15, normal(0.25))),
     "a weak bend, 60 rows": Design(BEND, series(60, normal(1.2))),
     "two knots, 120 rows": Design(TWO_BENDS, series(120, normal(0.4))),
+    "increasing, with a plateau between two knots": Design(
+        Truth(0, (1, 0, 0.9), (3.1, 6.8)), series(70, normal(0.35)), shape="increasing"
+    ),
+    "increasing, from a slight rise": Design(
+        Truth(0, (0.04, 0.6), (5.2,)), series(60, normal(0.4)), shape="increasing"
+    ),
     "HC3, errors that fan in, 120 rows": Design(
         BEND, series(120, lambda rng, x: rng.normal(0, 1.1 - 0.09 * x)), covariance("HC3")
     ),

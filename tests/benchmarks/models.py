@@ -163,6 +163,8 @@ def many_series(n_series):
     if n_series <= 100:
         theirs = in_r("series", [data], [0])[0][0]
         row |= {"peer": duration(theirs), "ratio": f"{theirs / seconds:.1f}x"}
+        by_wald = timed(lambda: search().segments(method="wald"), 3)[0]
+        row["with Wald's table, as R's"] = f"{theirs / by_wald:.1f}x"
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
     return row | {"peak of the process": f"{megabytes:.0f} MB"}
 
