@@ -15,6 +15,8 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 RANK_TOLERANCE = 1e-11
 # A Gram matrix squares the condition number, so it can only vouch for columns this far from tied.
 _CLEARLY_INDEPENDENT = 1e-10
+# An eigenvalue of a Gram matrix is rounding below this share of the largest.
+_LEAST_EIGENVALUE = 1e-13
 # Entries of a null direction that are this small are rounding.
 _NEGLIGIBLE_LOADING = 1e-9
 # Lengths that differ by this much keep rounding, and so the row order, from choosing the pivots.
@@ -205,3 +207,13 @@ def independent_columns(design: Array) -> Array:
             kept[index] = True
             span = np.vstack([span, left / length])
     return kept
+
+
+def orthonormal_beyond(columns: Array, span: Array) -> Array:
+    """For each batch of columns, an orthonormal span of what they add to `span`, among zeros."""
+    lengths = np.sqrt(dot(columns, columns))
+    flat = columns.reshape(-1, columns.shape[-1])
+    left = residualize(flat, span).reshape(columns.shape) / np.where(lengths, lengths, 1)[..., None]
+    sizes, axes = np.linalg.eigh(left @ left.swapaxes(-1, -2))
+    kept = sizes > np.maximum(_LEAST_EIGENVALUE * sizes[..., -1:], RANK_TOLERANCE**2)
+    return (axes / np.sqrt(np.where(kept, sizes, np.inf))[..., None, :]).swapaxes(-1, -2) @ left

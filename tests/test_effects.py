@@ -139,6 +139,7 @@ def test_the_intervals_cover_after_a_search():
     [
         ({"reference": [1, 2]}, "one value of x"),
         ({"reference": np.nan}, "one value of x"),
+        ({"reference": 1000}, "in or near the data"),
         ({"reference": "low"}, "write numbers"),
         ({"baseline": 2}, "from 0 to 1"),
         ({"baseline": 25.0}, "use reference="),
@@ -152,6 +153,15 @@ def test_the_intervals_cover_after_a_search():
 def test_bad_options_are_refused(df, options, words):
     with pytest.raises((ValueError, TypeError), match=words):
         ols("I(y - 50) ~ hinge(x, 30) + z", df).effect(50, **options)
+
+
+def test_a_reference_may_lie_just_outside_the_data(df):
+    res = ols("y ~ hinge(x, 30)", df)
+    assert_allclose(res.effect(50, reference=-5).effect, res.predict(50) - res.predict(-5))
+
+
+def test_no_places_give_no_rows(df):
+    assert ols("y ~ hinge(x, 30)", df).effect([], cumulative=True).empty
 
 
 def test_a_hazard_has_no_total(df):

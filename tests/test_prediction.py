@@ -94,6 +94,20 @@ def test_values_alone_are_refused_beside_a_covariate():
         find_knots(f"{ONE} + z", DF).predict([20, 60])
 
 
+def test_values_of_another_column_are_not_taken_for_x():
+    res = find_knots(ONE, DF)
+    assert_allclose(res.predict(DF.x[:3].rename("future")), res.predict()[:3])
+    with pytest.raises(ValueError, match="values are of z, but the model uses x"):
+        res.predict(DF.z[:3])
+
+
+def test_a_column_from_outside_the_data_is_refused_once_it_changes():
+    fit = smf.ols("y ~ segment(DF.x, at=30)", DF).fit()
+    assert_allclose(fit.predict(DF), fit.fittedvalues)
+    with pytest.raises(Exception, match="make it a column"):
+        fit.predict(DF.assign(x=5.0))
+
+
 def monthly():
     return DF[::40].set_index(pd.date_range("2020-01-01", periods=50, freq="MS"))
 

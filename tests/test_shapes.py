@@ -155,7 +155,7 @@ def test_a_shape_that_the_data_contradict_leaves_a_level_line():
     assert_allclose(res.predict(data), data.y.mean())
     assert len(res.knots) == 0 == res.segments().slope_lower[0]
     notes = " ".join(res.summary().notes)
-    assert "the slope of segment 0" in notes and "no bend at 1" in notes
+    assert "the slope of segment 0" in notes and "not bend at 1" in notes
 
 
 def test_a_shape_that_the_data_have_changes_nothing(df):

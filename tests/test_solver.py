@@ -17,6 +17,11 @@ from piecewise_formula.search.loss import LeastSquaresLoss
 from piecewise_formula.search.problem import Problem, SearchedTerm
 
 
+def every_count(problem, most):
+    """Under a criterion that favours no count, all are searched in full."""
+    return DEFAULT_SOLVER.solve_by(problem, most, lambda solutions: np.zeros(len(solutions)))
+
+
 def problem_of(
     x,
     y,
@@ -58,7 +63,7 @@ class Centred(Objective):
 def test_only_exact_optima_are_called_proven(n, proven):
     x = np.linspace(0, 10, n)
     y = np.sin(x) + np.random.default_rng(0).normal(0, 0.1, n)
-    solutions = DEFAULT_SOLVER.solve(problem_of(x, y), 3, every_count=True)
+    solutions = every_count(problem_of(x, y), 3)
     assert [solution.proven for solution in solutions] == proven
 
 
@@ -81,7 +86,7 @@ def test_a_model_may_have_no_columns_without_its_knots(n, absorbed, flat, jump):
     problem = problem_of(x, y, flat=flat, jump=jump, intercept=False)
     if absorbed:
         problem = replace(problem, objective=Centred(y))
-    solutions = DEFAULT_SOLVER.solve(problem, 2, every_count=True)
+    solutions = every_count(problem, 2)
     assert solutions[0].loss == pytest.approx(np.sum((y - absorbed * y.mean()) ** 2))
     assert solutions[1].knots == pytest.approx([20], abs=0.2)
 

@@ -1,7 +1,7 @@
 """The terms as stateful transforms of patsy and formulaic."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial, reduce, wraps
 from types import FrameType
 from typing import Any, NoReturn, TypeVar, cast
@@ -34,6 +34,8 @@ class PatsyTransform:
         #: If x comes from outside the data, their rows, and whether x is those very labels.
         self.rows: pd.Index | None = None
         self.is_index = False
+        #: The column that such an x is a copy of, as in segment(df.x, 30).
+        self.copied: Hashable | None = None
 
     def memorize_chunk(self, *args: object, **kwargs: object) -> None:
         variables, self.options = read_call(self.kind, args, kwargs)
@@ -46,6 +48,8 @@ class PatsyTransform:
         if isinstance(data, pd.DataFrame) and not _reads_a_column(caller, data):
             self.rows = data.index
             self.is_index = isinstance(x, pd.Index) and x.equals(data.index)
+            if isinstance(x, pd.Series) and x.equals(data.get(x.name)):
+                self.copied = x.name
         self.chunks.append(variables)
 
     def memorize_finish(self) -> None:
@@ -67,7 +71,8 @@ class PatsyTransform:
             return x
         if self.is_index:
             return data.index
-        if data.index.equals(self.rows):
+        has_changed = self.copied in data and not data[self.copied].equals(x)
+        if data.index.equals(self.rows) and not has_changed:
             return x
         raise ValueError(
             f"The x of {self.kind} comes from outside the data, so it cannot follow new rows; "

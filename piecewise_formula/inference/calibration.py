@@ -3,7 +3,7 @@
 import numpy as np
 import scipy
 
-from ..arrays import Array, dot, residualize
+from ..arrays import Array, orthonormal_beyond, residualize
 from .estimate import critical
 from .noise import simulate_noise
 
@@ -18,8 +18,6 @@ _LEVELS = np.linspace(0.92, 0.98, 7)
 _CLEAR_BEND = 1e6
 # The worst case is no bend at all, and the best of all places then stays below 3 times chi-squared.
 _MOST_INFLATION = 3.0
-# A column is in the base if no more than this share of its length is left outside.
-_IN_BASE = 1e-9
 
 
 def jump_cutoff(alpha: float, df: Array) -> Array:
@@ -44,9 +42,9 @@ def knot_inflation(base: Array, hinges: Array, step: Array, signal: Array, df: f
     signal = residualize(signal, base)
     if not signal @ signal < _CLEAR_BEND:
         return 1.0
-    spans = _orthonormal_beyond(hinges, base)
+    spans = orthonormal_beyond(hinges, base)
     width = spans.shape[1]
-    regular = _orthonormal_beyond(step[None, None], np.vstack([base, spans[0]]))[0]
+    regular = orthonormal_beyond(step[None, None], np.vstack([base, spans[0]]))[0]
     directions = np.vstack([*spans, regular])
     noise = simulate_noise(directions, df + width + 1, _N_DRAWS)
 
@@ -62,13 +60,3 @@ def knot_inflation(base: Array, hinges: Array, step: Array, signal: Array, df: f
     if not regular.any():  # at the edge of the data a knot has no derivative of its own
         ordinary = np.mean(critical(1 - _LEVELS, df) ** 2)
     return float(np.clip(searched / ordinary, 1, _MOST_INFLATION))
-
-
-def _orthonormal_beyond(columns: Array, base: Array) -> Array:
-    """For each batch of columns, an orthonormal span of what they add to the base, or zeros."""
-    lengths = np.sqrt(dot(columns, columns))
-    flat = columns.reshape(-1, columns.shape[-1])
-    left = residualize(flat, base).reshape(columns.shape) / np.where(lengths, lengths, 1)[..., None]
-    sizes, axes = np.linalg.eigh(left @ left.swapaxes(1, 2))
-    kept = sizes > np.maximum(_IN_BASE * sizes[:, -1:], _IN_BASE**2)
-    return (axes / np.sqrt(np.where(kept, sizes, np.inf))[:, None]).swapaxes(1, 2) @ left

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from ..arrays import Array, crowded, group_sums, orthonormal, residualize, thin
+from ..arrays import Array, crowded, group_sums, orthonormal, orthonormal_beyond, residualize, thin
 from ..search.problem import Problem, SearchedTerm
 from .autoregression import Autoregression, RestrictedLikelihood
 from .dependence import Dependence
@@ -35,8 +35,6 @@ _TRIMMED_ROWS = 10
 _MOST_TRIMMED_SHARE = 0.2
 # A residual with this share of the predictor's sum of squares is rounding.
 _EXACT_FIT = 1e-24
-# What is left of a rival's columns is rounding below this share of the largest squared length.
-_LEAST_EIGENVALUE = 1e-13
 # Autocorrelation that a straight line leaves is believed up to this many standard errors above
 # that which the bent line leaves. The rest is the bend.
 _BELIEVED = 2
@@ -83,7 +81,8 @@ def sup_test(
         residual = residualize(process.innovations(residual), span)
         rivals = (process.innovations(columns) for columns in rivals)
         df -= len(process.partials)
-    scores = _Scores([_beyond(columns, span) for columns in rivals], residual, df)
+    added = (orthonormal_beyond(columns, span) for columns in rivals)
+    scores = _Scores([axes[axes.any(axis=1)] for axes in added], residual, df)
 
     if dependence.robust and not dependence.along_rows:
         discount = dependence.inflation * _serial_discount(scores, whitened_bent, dependence)
@@ -151,15 +150,6 @@ def _rivals(term: SearchedTerm, most: int, to_the_edges: bool) -> Iterator[Array
         knots = np.sort(np.append(given, extra))
         if constraints.allows(knots):
             yield term.columns(knots)
-
-
-def _beyond(columns: Array, span: Array) -> Array:
-    """An orthonormal basis of what the columns add to the span."""
-    lengths = np.linalg.norm(columns, axis=1)
-    left = residualize(columns, span) / np.where(lengths, lengths, 1)[:, None]
-    sizes, directions = np.linalg.eigh(left @ left.T)
-    kept = sizes > max(_LEAST_EIGENVALUE * sizes[-1], _EXACT_FIT)
-    return (directions[:, kept] / np.sqrt(sizes[kept])).T @ left
 
 
 def _compare(scores: _Scores, discount: float, null: str) -> TestResult:

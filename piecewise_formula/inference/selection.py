@@ -168,8 +168,8 @@ class Counts:
         return any(self._earned(fewer, count, True) < least for fewer in smaller)
 
 
-def _by_criterion(
-    problem: Problem, most: int, dependence: Dependence
+def by_criterion(
+    problem: Problem, most: int, dependence: Dependence, least_reach: int = 0
 ) -> tuple[list[Solution], Selection]:
     """One term's solutions for as long as the evidence goes on, and that evidence."""
     fits: dict[bytes, Fit] = {}
@@ -177,7 +177,7 @@ def _by_criterion(
     def criteria(solutions: list[Solution]) -> Array:
         return Counts(problem, solutions, dependence, fits).criteria()
 
-    solutions = DEFAULT_SOLVER.solve_by(problem, most, criteria, not dependence.robust)
+    solutions = DEFAULT_SOLVER.solve_by(problem, most, criteria, least_reach, not dependence.robust)
     return solutions, Counts(problem, solutions, dependence, fits).select()
 
 
@@ -199,7 +199,7 @@ def choose(
         parts = Parts(problem, [solutions[-1].knots for solutions in found])
         for index in progress(automatic, "Counting each term's knots"):
             part = parts[index]
-            solutions, selections[index] = _by_criterion(
+            solutions, selections[index] = by_criterion(
                 part.problem, counts[index], dependence.of_part(part)
             )
             chosen[index] = int(np.nanargmin(selections[index].criteria))

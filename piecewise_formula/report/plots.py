@@ -1,4 +1,4 @@
-"""Drawing. matplotlib is imported only when a plot is asked for."""
+"""Drawing fitted lines. matplotlib is imported only when a plot is asked for."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,9 +26,6 @@ _KNOT_BAR = 0.012
 # Beyond these, points are drawn as an image, and knots get a smaller marker.
 _MANY_POINTS = 2000
 _MANY_KNOTS = 12
-# A profile's axis is linear up to the first, and turns logarithmic if it rises above the second.
-_LINEAR_RATIOS = 10
-_STEEP_PROFILE = 40
 _KNOT_INTERVAL: dict = {
     "color": "0.5",
     "alpha": 0.15,
@@ -85,19 +82,6 @@ class Panel:
     title: str = ""
 
 
-@dataclass(frozen=True)
-class ProfilePanel:
-    """One knot's profile."""
-
-    profile: Points
-    estimate: Points
-    cutoff: float
-    interval: Places
-    x_label: str
-    level: float
-    duration_unit: pd.Timedelta | None
-
-
 def draw_fits(panels: list[Panel], ax: "Axes | None") -> "Figure":
     if ax is not None and np.array(ax, dtype=object).size != len(panels):
         raise ValueError(
@@ -133,12 +117,12 @@ def _draw_panel(ax: "Axes", panel: Panel, explains_shades: bool) -> None:
     label(ax, panel.curves[0].line.x, panel.x_label, panel.y_label)
     intervals = [on_axis(interval, unit) for interval in panel.knot_intervals]
     unlisted = [] if explains_shades else [_KNOT_INTERVAL["label"], _band_name(panel)]
-    _shade_below_legend(ax, intervals, unlisted)
+    shade_below_legend(ax, intervals, unlisted)
     if panel.is_log:
         tick_log_axis(ax)
 
 
-def _shade_below_legend(ax: "Axes", intervals: list[Places], unlisted: Sequence[str] = ()) -> None:
+def shade_below_legend(ax: "Axes", intervals: list[Places], unlisted: Sequence[str] = ()) -> None:
     """Add the legend, and shade the knots' intervals up to it."""
     if intervals:
         entry = ax.axvspan(*intervals[0], **_KNOT_INTERVAL)
@@ -229,29 +213,3 @@ def _dots(n_points: int) -> dict:
         "linewidths": 0,
         "rasterized": n_points > _MANY_POINTS,
     }
-
-
-def draw_profiles(panels: list[ProfilePanel], ax: "Axes | None") -> "Figure":
-    if ax is not None and np.array(ax, dtype=object).size not in (1, len(panels)):
-        raise ValueError(
-            f"There are {len(panels)} estimated knots; pass one axes, or one for each."
-        )
-    axes = axes_for(ax, len(panels))
-    for panel, one in zip(panels, axes, strict=True):
-        _draw_profile(one, panel)
-    return cast("Figure", axes[0].figure)
-
-
-def _draw_profile(ax: "Axes", panel: ProfilePanel) -> None:
-    unit = panel.duration_unit
-    places, ratios = panel.profile
-    ax.plot(on_axis(places, unit), ratios, color="C0")
-    ax.plot(on_axis(panel.estimate.x, unit), panel.estimate.y, "D", color="C0", mec="black")
-    ax.axhline(panel.cutoff, color="C3", linestyle="--", label=f"{100 * panel.level:g}% cut-off")
-    if ratios.max() > _STEEP_PROFILE and ratios.min() > -1:  # keep the dip readable beside a wall
-        ax.set_yscale("symlog", linthresh=_LINEAR_RATIOS, linscale=2)
-        ticks = np.r_[0:_LINEAR_RATIOS:2, 10.0 ** np.arange(1, np.log10(ratios.max()))]
-        ax.set_yticks(ticks, [f"{tick:,.0f}" for tick in ticks])
-        ax.set_ylim(bottom=min(ratios.min(), 0) - 0.5)
-    label(ax, places, panel.x_label, "likelihood ratio against the best fit")
-    _shade_below_legend(ax, [on_axis(panel.interval, unit)])

@@ -22,10 +22,12 @@ def reference_on(line: Line, reference: object) -> float:
     """The user's reference, as a place on the line."""
     place = line.axis.numbers(reference, "reference")
     low, high = line.edges[[0, -1]]
-    if len(place) != 1 or not np.isfinite(place[0]):
+    reach = high - low  # A dose of 0 may lie outside the data. Farther off, the units are wrong.
+    if len(place) != 1 or not low - reach <= place[0] <= high + reach:
         limits = " to ".join(line.axis.text(np.array([low, high])))
         raise ValueError(
-            f"reference={reference!r} must be one value of {line.name}; the data run from {limits}."
+            f"reference={reference!r} must be one value of {line.name}, in or near the data, "
+            f"which run from {limits}."
         )
     return float(place[0])
 
@@ -78,7 +80,7 @@ class Effects:
             compared = {"reference": tables.places(np.full(len(places), reference))}
 
         scale = LogScale(1.0)
-        if self.cumulative:
+        if self.cumulative and len(places):
             result = self._summed(places)
             result.pvalue[tables.uncertainty.is_spoilt(contrasts)] = np.nan
         else:

@@ -21,6 +21,11 @@ def as_new_data(new: object, lines: Sequence[Line]) -> pd.DataFrame:
         frame = new.to_frame().T.infer_objects()
     elif isinstance(new, pd.Series) and new.name in names:
         frame = new.to_frame()
+    elif isinstance(new, pd.Series) and names and new.name in fit.frame:
+        raise ValueError(
+            f"The new values are of {new.name}, but the model uses {', '.join(names)}; pass a "
+            "DataFrame, or rename them."
+        )
     elif _is_table(new):
         frame = as_frame(new, "new")
     else:

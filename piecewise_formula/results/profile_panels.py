@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..report.plots import Points, ProfilePanel
+from ..report.plots import Points
+from ..report.profiles import ProfilePanel
 from .curves import x_label
 from .lines import Line
 from .uncertainty import Uncertainty

@@ -30,17 +30,18 @@ class LogScale(NamedTuple):
         return None if base is None else cls(float(np.log(base)))
 
     @classmethod
-    def of(cls, fit: FittedModel, asker: str, base: float | None = None) -> "LogScale":
-        """The model's own, or failing that, that of a response logged to this `base`."""
+    def of(
+        cls, fit: FittedModel, asker: str, base: float | None = None, or_else: str = ""
+    ) -> "LogScale":
+        """The model's own, or that of a response logged to `base`. `or_else` ends the error."""
         scale = fit.adapter.scale_name
         if own := cls.own(fit):
             return own
         if scale == "identity" and base is not None:
             return cls(float(np.log(base)))
-        logged = "; for a column logged beforehand, pass base=np.e or base=10"
         raise ValueError(
             f"{asker} needs a log scale, but {fit.response_name} is on the {scale} scale. Use a "
-            f"log link, or write np.log(y) in the formula{logged * ('percent' in asker)}."
+            f"log link, or write np.log(y) in the formula{or_else}."
         )
 
     @property

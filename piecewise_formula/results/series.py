@@ -130,7 +130,10 @@ class SeriesResults(Mapping[Hashable, PiecewiseResults]):
         keys: Sequence[Hashable] | None = None,
         alpha: float = USUAL_ALPHA,
         given: Given = None,
-        **view: Any,
+        counterfactual: bool | None = None,
+        baseline: int | None = None,
+        reference: object = None,
+        exp: bool = False,
     ) -> "Figure":
         """Draw a panel for each series, or for those with these `keys`, up to 100.
 
@@ -142,8 +145,8 @@ class SeriesResults(Mapping[Hashable, PiecewiseResults]):
                 f"A figure takes 1 to {MAX_PANELS} series, not {len(fits)}; choose some, as in "
                 "plot(keys=list(fits)[:12])."
             )
-        options = View(**view)
-        drawn = for_each(fits, lambda res: res._panels(alpha, given, options), "Drawing").made
+        view = View(counterfactual, baseline, reference, exp)
+        drawn = for_each(fits, lambda res: res._panels(alpha, given, view), "Drawing").made
         panels = [
             replace(panel, title=", ".join(map(str, self._parts(key))))
             for key, own in drawn.items()

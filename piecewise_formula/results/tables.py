@@ -195,7 +195,8 @@ class Tables:
     ) -> _Columns:
         if base is not None and not (isinstance(base, int | float) and 1 < base < np.inf):
             raise ValueError(f"base={base!r} must be the base of the logarithm, like np.e or 10.")
-        scale = LogScale.of(self.line.fit, asker, base)
+        or_else = "; for a column logged beforehand, pass base=np.e or base=10"
+        scale = LogScale.of(self.line.fit, asker, base, or_else)
         if base is not None and not np.isclose(np.log(base), scale.rate):
             own_base = np.exp(scale.rate)
             raise ValueError(f"base={base!r} is not this model's own, {own_base:g}; leave it out.")

@@ -15,12 +15,11 @@ from ..inference.found import FoundKnots
 from ..inference.linearised import Linearised
 from ..inference.method import ContrastResult, IntervalMethod, KnotResult, Wald
 from ..inference.profile import Profile
-from ..inference.selection import Counts, Selection
+from ..inference.selection import Counts, Selection, by_criterion
 from ..inference.signs import within_shape
 from ..messages import check_choice
 from ..models.fitted import FittedModel
 from ..models.refit import Refitter
-from ..search.driver import DEFAULT_SOLVER
 from ..search.solver import Solution
 from .lines import Line
 from .quantities import in_any_group
@@ -214,9 +213,10 @@ class Uncertainty:
             found = self.search.found
             part = found.parts[term]
             knots = found.knots[term]
-            solutions = DEFAULT_SOLVER.solve(part.problem, found.counts[term], every_count=True)
-            loss = (part.problem.fit([knots], part.share_of(found.fit)) or found.fit).loss
-            solutions[found.counts[term] :] = [Solution(knots, loss)]
+            count = found.counts[term]
             dependence = self.fit.adapter.dependence.of_part(part)
+            solutions, _ = by_criterion(part.problem, count, dependence, least_reach=count)
+            loss = (part.problem.fit([knots], part.share_of(found.fit)) or found.fit).loss
+            solutions[count:] = [Solution(knots, loss)]
             self._selections[term] = Counts(part.problem, solutions, dependence).select()
         return self._selections[term]

@@ -12,14 +12,15 @@ from ..formulas.design import written_formula
 from ..inference.estimate import TestResult
 from ..messages import check_alpha, check_count
 from ..models.fitted import FittedModel
-from ..report.plots import Panel, draw_fits, draw_profiles
+from ..report.plots import Panel, draw_fits
+from ..report.profiles import draw_profiles
 from ..report.summary import Summary
 from . import hypotheses, prediction, resamples
 from .coefficients import USUAL_ALPHA
 from .curves import View, fit_panel
-from .doubts import warn_of_meeting_lines, warn_of_repeated_x
 from .effects import Effects
 from .equations import Equations, equations
+from .formula_doubts import warn_of_meeting_lines, warn_of_repeated_x
 from .group_tests import compare_groups
 from .groups import Given, lines_given
 from .lines import Line, by_variable
@@ -316,7 +317,8 @@ class PiecewiseResults(RegressionMembers):
             Give ratios, for a model on a log scale. A ``ratio_of`` column says if they are of odds
             or hazards.
         reference : scalar, optional
-            The value of x to compare with. With `exp`, that gives odds, rate or hazard ratios.
+            The value of x to compare with, which may lie outside the data by up to their range.
+            With `exp`, that gives odds, rate or hazard ratios.
         baseline : int, optional
             The segment whose line is extended, in place of the previous one. For an intervention
             that is phased in over several segments, it is 0.

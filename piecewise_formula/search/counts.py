@@ -29,19 +29,14 @@ _MARGIN = 10
 _SLIGHT = 1
 # An autocorrelation within this many standard errors of zero may be chance.
 _CHANCE = 3
-# In an exact fit, rounding would count as evidence. So a dispersion is at least this share of the
-# one without searched knots, and never zero.
-_LEAST_SHARE = 1e-11
-_LEAST_DISPERSION = 1e-290
 
 
 class Search(ABC):
     """One term's search, which keeps the best solution that it has seen for each count."""
 
-    def __init__(self, loss: KnotLoss, n_rows: float) -> None:
+    def __init__(self, loss: KnotLoss) -> None:
         self.loss = loss
         self.term = loss.term
-        self.n_rows = n_rows
         self.given = loss.term.basis.knots
         self.best: dict[int, Solution] = {}
 
@@ -56,10 +51,6 @@ class Search(ABC):
     @abstractmethod
     def settle(self, count: int) -> None:
         """Search a surveyed count in full."""
-
-    @abstractmethod
-    def dispersion(self, solution: Solution) -> float:
-        """What a difference of losses must be divided by to be a likelihood ratio."""
 
     @abstractmethod
     def residuals(self, solution: Solution) -> Array:
@@ -103,16 +94,6 @@ class Search(ABC):
         """The solutions from no searched knots up, as far as there are any."""
         counts = itertools.takewhile(self.best.__contains__, itertools.count())
         return [self.best[count] for count in counts]
-
-    def bic(self, solutions: list[Solution]) -> Array:
-        """A plain BIC, in which a knot's place counts as two parameters."""
-        dispersions = np.array([self.dispersion(solution) for solution in solutions])
-        floor = _LEAST_SHARE * dispersions[0] + _LEAST_DISPERSION
-        gains = -np.diff([solution.loss for solution in solutions])
-        evidence = np.append(0, np.cumsum(gains / np.maximum(dispersions[1:], floor)))
-        sizes = [len(solution.knots) for solution in solutions]
-        n_params = np.array([self.term.width(n_knots) + 2 * n_knots for n_knots in sizes])
-        return n_params * np.log(self.n_rows) - evidence
 
 
 class Counting:

@@ -17,17 +17,20 @@ from .solver import Criterion, Solution, Solver
 class ProgrammeSolver(Solver):
     """The search that the package's docstring describes."""
 
-    def solve(self, problem: Problem, max_knots: int, every_count: bool = False) -> list[Solution]:
+    def solve(self, problem: Problem, max_knots: int) -> list[Solution]:
         search = _search_for(problem)
-        if every_count:
-            return Counting(search, search.bic, least_reach=max_knots).solutions(max_knots)
         search.reach(max_knots)
         return search.solutions()
 
     def solve_by(
-        self, problem: Problem, max_knots: int, criterion: Criterion, independent: bool = True
+        self,
+        problem: Problem,
+        max_knots: int,
+        criterion: Criterion,
+        least_reach: int = 0,
+        independent: bool = True,
     ) -> list[Solution]:
-        counting = Counting(_search_for(problem), criterion, independent=independent)
+        counting = Counting(_search_for(problem), criterion, least_reach, independent)
         return counting.solutions(max_knots)
 
     def resolver(self, problem: Problem, count: int) -> Callable[[Objective], Array]:

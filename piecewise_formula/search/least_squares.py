@@ -31,7 +31,7 @@ class LeastSquaresSearch(Search):
     """One knot, and two on few values, are placed exactly. More take a survey and a climb."""
 
     def __init__(self, whole: LeastSquaresLoss) -> None:
-        super().__init__(whole, len(whole.term.order))
+        super().__init__(whole)
         self.whole = whole
         self.constraints = whole.term.constraints
         self._rivals: dict[int, Array] = {}
@@ -101,9 +101,6 @@ class LeastSquaresSearch(Search):
         surveyed = self._programme.best(len(self.given) + count, _N_STARTS)
         return np.vstack([self.best[count].knots, surveyed])
 
-    def dispersion(self, solution: Solution) -> float:
-        return solution.loss / self.n_rows
-
     def residuals(self, solution: Solution) -> Array:
         return self.whole.solve(solution.knots[None]).scores[0]
 
@@ -129,7 +126,7 @@ class LeastSquaresSearch(Search):
     def _two_knots(self) -> None:
         """The optimum, on one row per value if there are many more rows than that."""
         loss = self.whole
-        if self.n_rows > EXACT_PAIR_VALUES:
+        if len(self.term.order) > EXACT_PAIR_VALUES:
             loss = loss.on(loss.rows.compress(self.constraints.values))
         self._rivals[2] = best_pairs(loss, self.given)
         self.offer_best(loss, self._rivals[2], proven=True)

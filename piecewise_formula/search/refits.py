@@ -24,7 +24,7 @@ class RefitSearch(Search):
                 "The model does not converge even without the searched knots; "
                 "check it for separation."
             )
-        super().__init__(KnotLoss(problem, fit), problem.objective.n_obs(len(term.x)))
+        super().__init__(KnotLoss(problem, fit))
         self.objective = problem.objective
         self.offer(self.given, fit.loss, proven=True)
 
@@ -57,9 +57,6 @@ class RefitSearch(Search):
             self.offer(best.knots, best.loss)
             if self.objective.follows_knots:
                 self.offer_best(self.loss, slide(self.loss, best.knots)[None])
-
-    def dispersion(self, solution: Solution) -> float:
-        return self.objective.dispersion(self.loss.known_fit(solution.knots), self.n_rows)
 
     def residuals(self, solution: Solution) -> Array:
         fit = self.loss.known_fit(solution.knots)

@@ -38,22 +38,27 @@ class Solver(ABC):
     """A way to find the knots of a problem that has one searched term."""
 
     @abstractmethod
-    def solve(self, problem: Problem, max_knots: int, every_count: bool = False) -> list[Solution]:
+    def solve(self, problem: Problem, max_knots: int) -> list[Solution]:
         """The solutions for 0, 1, ... `max_knots` searched knots, or as far as there are any.
 
-        Only the last count is searched in full, or with `every_count` all that BIC might choose.
+        Only the last count is searched in full.
         """
 
+    @abstractmethod
     def solve_by(
-        self, problem: Problem, max_knots: int, criterion: Criterion, independent: bool = True
+        self,
+        problem: Problem,
+        max_knots: int,
+        criterion: Criterion,
+        least_reach: int = 0,
+        independent: bool = True,
     ) -> list[Solution]:
         """The solutions from 0 knots to well past the criterion's best count, or to `max_knots`.
 
-        The counts that it might choose are searched in full. It is called several times, mostly on
-        solutions that it has seen before. Unless the errors are `independent`, a pattern in the
-        residuals is no reason to try more knots.
+        They go at least to `least_reach`. The counts that the criterion might choose are searched
+        in full. It is called several times, mostly on solutions that it has seen before. Unless the
+        errors are `independent`, a pattern in the residuals is no reason to try more knots.
         """
-        return self.solve(problem, max_knots, every_count=True)
 
     def solve_for(self, problem: Problem, count: int) -> list[Solution]:
         """The solutions up to a count that must be reached."""
