@@ -79,6 +79,40 @@ def test_cases_averted_range_over_the_confidence_ellipsoid():
     assert ratio.effect_pvalue == pytest.approx(got.effect_pvalue)
 
 
+def test_a_sum_before_a_found_knot_allows_for_an_earlier_one():
+    df = kinked(60)
+    res = find_knots("y ~ hinge(x, find=1)", df.assign(y=df.y + 10 * np.sin(df.x**2)))
+    knot, lower = res.knot_table()[["knot", "knot_lower"]].iloc[0]
+    got = res.effect(knot - 1e-6, cumulative=True).iloc[0]
+    assert df.x.between(lower, knot).any()
+    assert got.effect == 0 and got.effect_lower < 0
+
+
+def test_a_ratio_of_totals_ranges_over_the_fits_at_every_knot():
+    """Totals that were linearised at the found knot alone would stop 7% of the range short."""
+    x = np.linspace(0, 10, 60)
+    events = np.random.default_rng(1).poisson(np.exp(1.5 - 0.25 * (x - 4).clip(0)))
+    data = pd.DataFrame({"x": x, "events": events})
+    res = find_knots("events ~ hinge(x, find=1)", data, smf.glm, family=POISSON)
+    knot, lower, upper = res.knot_table()[["knot", "knot_lower", "knot_upper"]].iloc[0]
+    sphere = np.random.default_rng(1).normal(size=(3, 4000))
+    sphere /= np.linalg.norm(sphere, axis=0)
+
+    def fit_at(place):
+        return sm.GLM(events, np.column_stack([np.ones(60), x, (x - place).clip(0)]), POISSON).fit()
+
+    cut_off = fit_at(lower).deviance
+    ratios = []
+    for fit in map(fit_at, np.linspace(lower, upper, 40)):
+        radius = np.sqrt(max(cut_off - fit.deviance, 0))
+        params = fit.params[:, None] + radius * np.linalg.cholesky(fit.cov_params()) @ sphere
+        after = fit.model.exog[x >= knot]
+        ratios += [*np.exp(after @ params).sum(0) / np.exp(after[:, :2] @ params[:2]).sum(0)]
+    got = res.effect(10, cumulative=True, exp=True).iloc[0]
+    ends = np.log([min(ratios), max(ratios)])
+    assert_allclose(np.log([got.effect_lower, got.effect_upper]), ends, atol=0.03 * np.ptp(ends))
+
+
 def test_binomial_rows_count_their_trials_and_logs_their_own_units(df):
     fit = smf.glm("wins + I(20 - wins) ~ hinge(x, 30)", df, family=sm.families.Binomial()).fit()
     after = df[df.x > 30]

@@ -243,6 +243,32 @@ def test_weak_knots_count_for_more_than_one_parameter():
     assert 0.02 <= np.mean(rejected) <= 0.075
 
 
+def level_pair(seed, jump=5):
+    x = np.tile(np.linspace(0, 10, 30), 2)
+    y = jump * (x > 4.4) + np.random.default_rng(seed).normal(size=60)
+    return pd.DataFrame({"x": x, "y": y, "g": np.repeat(["a", "b"], 30)})
+
+
+@pytest.mark.filterwarnings("ignore::piecewise_formula.PiecewiseWarning")
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC3"])
+def test_weak_jumps_at_one_place_are_seldom_told_apart(cov_type):
+    formula = "y ~ g + segment(x, find=1, jump=True, by=g)"
+    fits = (
+        find_knots(formula, level_pair(seed, 2), fit_kwargs={"cov_type": cov_type})
+        for seed in range(50)
+    )
+    assert sum(res.test_groups("knots").pvalue < 0.05 for res in fits) <= 5
+
+
+def test_one_noisy_level_leaves_one_degree_of_freedom():
+    """Of the two contrasts among three knots, that with the noisy level is nearly all the gain."""
+    df = kinked(3000)
+    noise = np.random.default_rng(1).normal(0, np.where(df.g == "a", 3, 0.3))
+    res = find_knots(BY, df.assign(y=abs(df.x - 50) + noise), fit_kwargs={"cov_type": "HC3"})
+    numerator = res.test_groups("knots").distribution.partition("(")[2].partition(",")[0]
+    assert float(numerator) == pytest.approx(1, abs=0.15)
+
+
 def test_each_level_has_its_line_its_rows_and_its_pickle():
     res = pickle.loads(pickle.dumps(find_knots(BY, grouped())))
     lines = [line for line in res.plot().axes[0].lines if line.get_label().startswith("g = ")]

@@ -237,6 +237,14 @@ def test_a_plain_fit_refuses_a_shape(df):
         smf.ols("y ~ hinge(x, 30, shape='convex')", df)
 
 
+def test_knots_in_a_gap_share_a_shaped_lasso_s_bend():
+    x = np.r_[np.linspace(0, 3, 30), np.linspace(7, 10, 30)]
+    data = pd.DataFrame({"x": x, "y": x + (x - 5).clip(0)})
+    formula = "y ~ hinge(x, [4, 5, 6], shape='increasing', check=False)"
+    changes = smooth(formula, data, "lasso", strength=0.01).knot_table().slope_change
+    assert_allclose(changes, changes.sum() / 3, rtol=0.01)
+
+
 def test_many_knots_start_from_the_projection():
     rng = np.random.default_rng(0)
     x = np.sort(rng.uniform(0, 10, 500))

@@ -142,6 +142,21 @@ def test_a_survey_that_separates_gives_way_to_a_grid(seed):
     assert found.loss == pytest.approx(sm.GLM(y, columns, family).fit().deviance)
 
 
+def test_on_a_short_series_one_survey_and_no_hopeless_count_is_searched(monkeypatch):
+    calls = []
+    for name in ("survey", "settle"):
+        method = getattr(LeastSquaresSearch, name)
+
+        def counted(self, count, *rest, name=name, method=method):
+            calls.append((name, count))
+            method(self, count, *rest)
+
+        monkeypatch.setattr(LeastSquaresSearch, name, counted)
+    assert len(by_bic(*zigzag(30, 2, 1.2)[:2], max_knots=5)[0]) == 2
+    assert [name for name, _ in calls].count("survey") == 1
+    assert ("settle", 2) in calls and ("settle", 4) not in calls
+
+
 def test_a_clear_pattern_sends_the_survey_straight_to_many_knots(monkeypatch):
     reaches = []
     survey = LeastSquaresSearch.survey

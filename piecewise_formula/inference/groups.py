@@ -50,8 +50,8 @@ def levels_test(own: Linearised, fixed: Array, own_slopes: bool, null: str) -> T
     apart = replace(own, found=replace(found, knots=at_shared, known_fit=shared.fit))
     dispersions = apart.dispersions(apart.beyond(shared.linearised_design()))
     of_knots = own.dispersions(found.knot_rows()).filled(*own.pooled)
-    if problem.terms[0].basis.jump or not len(dispersions.values):
-        dispersions = Dispersions(*map(np.append, dispersions, of_knots))
+    if not len(dispersions.values):  # a jump's place has no column
+        dispersions = of_knots
 
     df: float = len(orthonormal(found.design())[0]) - len(orthonormal(shared.design())[0])
     n_places = found.n_found - count

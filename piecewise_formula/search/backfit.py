@@ -27,8 +27,6 @@ class Backfit:
 
         weights = loadings**2
         self.series = Series(term.x, weights, loadings * residual + weights * self.heights(term.x))
-        if term.basis.zero_at is not None:
-            self.series = self.series.through(term.basis.zero_at)
         self.residual_sd = np.sqrt(residual @ residual / n_rows)
 
     def heights(self, x: Array) -> Array:

@@ -12,8 +12,6 @@ from ..arrays import Array
 # Keep a height determined where its segment has one value, or none with any weight.
 _RIDGE = 1e-13
 _LEAST_CURVATURE = 1e-100
-# A row with this many times the weight of all the others is as good as a constraint.
-_HEAVY = 100
 
 
 class Series(NamedTuple):
@@ -25,16 +23,6 @@ class Series(NamedTuple):
     x: Array
     weights: Array
     products: Array
-
-    def through(self, place: float) -> "Series":
-        """With one more row, so heavy that it holds the line at zero there."""
-        at = self.x.searchsorted(place)
-        heavy = _HEAVY * self.weights.sum(axis=1)
-        return Series(
-            np.insert(self.x, at, place),
-            np.insert(self.weights, at, heavy, axis=1),
-            np.insert(self.products, at, 0, axis=1),
-        )
 
     def mirrored(self) -> "Series":
         """The same regressions, seen from the right."""
