@@ -245,6 +245,13 @@ def test_knots_in_a_gap_share_a_shaped_lasso_s_bend():
     assert_allclose(changes, changes.sum() / 3, rtol=0.01)
 
 
+def test_a_grid_of_pairs_finds_what_the_free_knots_miss():
+    data = wave(44, 400, 1).assign(y=lambda d: d.y + np.sin(3 * d.x))
+    pairs = itertools.combinations(np.linspace(0.2, 9.8, 50), 2)
+    least = min(shaped_rss(data, knots, "increasing") for knots in pairs)
+    assert find_knots("y ~ hinge(x, find=2, shape='increasing')", data).ssr <= least
+
+
 def test_many_knots_start_from_the_projection():
     rng = np.random.default_rng(0)
     x = np.sort(rng.uniform(0, 10, 500))

@@ -69,12 +69,6 @@ class Parts:
             self._families[member.family] = _Family(self, member.family, self._working)
         return self._families[member.family].part(index)
 
-    @property
-    def loss(self) -> float | None:
-        """The loss of the whole at the first knots, if anchors have needed a fit there."""
-        has_levels = any(term.member for term in self.problem.terms)
-        return self.fit.loss if has_levels and self._working and self.fit else None
-
     def move(self, index: int, knots: Array) -> None:
         """Hold a term at new knots from now on."""
         self.knots[index] = knots

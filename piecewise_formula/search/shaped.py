@@ -15,7 +15,6 @@ import numpy as np
 
 from ..arrays import Array, thin
 from .constraints import KnotConstraints
-from .exchange import insertions_on_grid
 from .least_squares import LeastSquaresSearch
 from .loss import LeastSquaresLoss
 from .polish import TOLERANCE
@@ -76,8 +75,7 @@ class ShapedSearch(LeastSquaresSearch):
         return has_shape
 
     def _starts(self, count: int) -> Array:
-        grown = insertions_on_grid(self._coarse, self.best[count - 1].knots)
-        starts = [super()._starts(count), grown, self._best_on_grid(count)]
+        starts = [super()._starts(count), self._best_on_grid(count)]
         if count > _FINE_GRID_KNOTS:
             self._projected.reach(count)
             starts.append(self._projected.rivals(count)[:_N_STARTS])

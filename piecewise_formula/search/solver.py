@@ -101,12 +101,8 @@ class Solver(ABC):
         knots = [term.basis.knots for term in problem.terms]
         best: list[list[Solution]] = [[] for _ in counts]
         waiting = list(turns)
-        loss = np.inf
         for _ in range(_MAX_ROUNDS):
             parts = Parts(problem, knots)
-            if parts.loss is not None and parts.loss >= loss:  # anchors only come near a likelihood
-                break
-            loss = parts.loss or np.inf
             gained = []
             for index in progress(waiting, "Searching terms"):
                 alone = parts[index].problem
