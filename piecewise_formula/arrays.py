@@ -95,19 +95,28 @@ def orthonormal(design: Array) -> tuple[Array, Array]:
     return span, mix / norms
 
 
-def _dummies(design: Array) -> Array:
-    """Which columns form a large set that shares no rows, as a factor's do, if there is one."""
-    chosen = np.zeros(len(design), bool)
-    if len(design) < _MANY_COLUMNS:
-        return chosen
+def _disjoint(design: Array) -> Array:
+    """Which columns form a set that shares no rows, taking the sparsest first."""
     nonzero = design != 0
-    sizes = np.array([np.count_nonzero(column) for column in nonzero])
+    chosen = np.zeros(len(design), bool)
     taken = np.zeros(design.shape[1], bool)
-    for index in np.argsort(sizes, kind="stable"):  # the sparsest first
-        if sizes[index] and not (taken & nonzero[index]).any():
+    for index in np.argsort([np.count_nonzero(column) for column in nonzero], kind="stable"):
+        if not (taken & nonzero[index]).any():
             chosen[index] = True
             taken |= nonzero[index]
-    return chosen & (chosen.sum() >= _MANY_COLUMNS)
+    return chosen
+
+
+def _dummies(design: Array) -> Array:
+    """Which columns form a large set that shares no rows, as a factor's do, if there is one."""
+    none = np.zeros(len(design), bool)
+    if len(design) < _MANY_COLUMNS:
+        return none
+    stride = design.shape[1] // _BLOCK
+    if stride > 1 and _disjoint(design[:, ::stride]).sum() < _MANY_COLUMNS:  # a sample says no
+        return none
+    chosen = _disjoint(design) & design.any(axis=1)
+    return chosen if chosen.sum() >= _MANY_COLUMNS else none
 
 
 def _orthonormal_with_dummies(design: Array, norms: Array, dummies: Array) -> tuple[Array, Array]:

@@ -96,10 +96,14 @@ class Cumulative:
         stops[group] = line.x[rows].searchsorted(self._x, "right") * (self._before == baseline)
         offset = np.broadcast_to(fit.adapter.offset, len(fit.exog))[line.rows][rows]
         sizes = fit.adapter.row_sizes[line.rows][rows]
+        starts = np.union1d(0, stops)
+        starts = starts[starts < len(rows)]
 
         def running_sums(by_row: Array) -> Array:
             none = np.zeros((*by_row.shape[:-1], 1))
-            return np.concatenate([none, by_row.cumsum(axis=-1)], axis=-1)[..., stops.ravel()]
+            pieces = np.add.reduceat(by_row, starts, axis=-1)
+            sums = np.concatenate([none, pieces], axis=-1).cumsum(axis=-1)
+            return sums[..., starts.searchsorted(stops.ravel())]
 
         def total(predictors: Contrasts) -> _Total:
             predictor = predictors.rows @ fit.params + offset
