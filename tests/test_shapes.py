@@ -11,6 +11,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 from piecewise_formula import find_knots, smooth
+from piecewise_formula.objectives.cone import project
 
 pytestmark = pytest.mark.filterwarnings("ignore::piecewise_formula.PiecewiseWarning")
 
@@ -250,6 +251,15 @@ def test_a_grid_of_pairs_finds_what_the_free_knots_miss():
     pairs = itertools.combinations(np.linspace(0.2, 9.8, 50), 2)
     least = min(shaped_rss(data, knots, "increasing") for knots in pairs)
     assert find_knots("y ~ hinge(x, find=2, shape='increasing')", data).ssr <= least
+
+
+def test_a_projection_lies_in_the_cone_at_a_right_angle():
+    rng = np.random.default_rng(0)
+    for _ in range(1000):
+        normals = rng.normal(size=(6, 3)) + 2 * rng.normal(size=3)
+        point = rng.normal(size=3)
+        nearest, _ = project(point, normals)
+        assert (normals @ nearest > -1e-8).all() and abs(nearest @ (point - nearest)) < 1e-8
 
 
 def test_many_knots_start_from_the_projection():

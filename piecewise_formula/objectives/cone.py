@@ -23,7 +23,9 @@ def project(point: Array, normals: Array) -> tuple[Array, Array]:
     """The nearest point at which `normals @ point` is nowhere negative, and which of those bind."""
     lengths = np.sqrt(dot(normals, normals))
     units = normals / np.where(lengths > 0, lengths, 1)[:, None]
-    pushes = scipy.optimize.nnls(units.T, -point)[0]
+    # Without a spare row, SciPy 1.15 goes wrong once as many normals bind as there are dimensions.
+    columns = np.vstack([units.T, np.zeros(len(units))])
+    pushes = scipy.optimize.nnls(columns, np.append(-point, 0))[0]
     return point + pushes @ units, pushes > 0
 
 
