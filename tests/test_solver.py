@@ -91,6 +91,16 @@ def test_a_model_may_have_no_columns_without_its_knots(n, absorbed, flat, jump):
     assert solutions[1].knots == pytest.approx([20], abs=0.2)
 
 
+def test_merged_rows_keep_the_intercept():
+    """Where a covariate all but repeats within ties, the scatter that is kept has few digits."""
+    rng = np.random.default_rng(0)
+    x = np.repeat(np.arange(40.0), 5)
+    problem = problem_of(x, x.clip(0, 20), flat=(-1,))
+    problem = replace(problem, fixed=np.vstack([np.sin(x) + 1e-7 * rng.normal(size=200), x**0]))
+    whole = LeastSquaresLoss.of(problem, rng.normal(size=200), rng.uniform(1, 2, 200))
+    assert whole.on(whole.rows.compress(np.unique(x))).scan is not None
+
+
 def test_random_slopes_follow_the_knot():
     rng = np.random.default_rng(0)
     subject = np.arange(300) // 10

@@ -12,7 +12,7 @@ from ..objectives.base import Fit
 from ..objectives.cone import project
 from .constraints import Gaps
 from .problem import Problem
-from .rows import SortedRows
+from .rows import SortedRows, in_span
 from .scan import Scan, scan_for
 
 # A grid of refits gets about this many rows in all, and at least this many places.
@@ -146,12 +146,12 @@ class LeastSquaresLoss(KnotLoss):
         self.rows = rows
         self.start = None
         self.values = distinct(term.x)
-        self.has_level = rows.spans(term.multipliers)
+        self.has_level = rows.has_level
         origin = term.x[0] if self.has_level else term.basis.origin
         zero_at = None if self.has_level else term.basis.zero_at
         basis = replace(term.basis, kind="segment", origin=origin, zero_at=zero_at)
         start = origin if zero_at is None else zero_at
-        if basis.flat == (0,) and rows.spans(term.multipliers * (term.x - start)):
+        if basis.flat == (0,) and in_span(term.multipliers * (term.x - start), rows.span):
             basis = replace(basis, flat=())  # x + hinge(x, linear=False) is a whole line
         self.term = replace(term, basis=basis)
 

@@ -31,7 +31,8 @@ class SortedRows:
     """Rows in order of x, with the weights multiplied in and the fixed columns projected out.
 
     `span` is an orthonormal basis of the fixed columns, which are `fixed @ span`. The response is
-    `explained @ span + residual`.
+    `explained @ span + residual`. With `has_level`, they hold the term's intercept. That is decided
+    once, as merging rows blurs it.
     """
 
     term: SearchedTerm
@@ -39,6 +40,7 @@ class SortedRows:
     residual: Array
     fixed: Array
     explained: Array
+    has_level: bool
 
     @classmethod
     def of(cls, fixed: Array, term: SearchedTerm, y: Array, weights: Array) -> "SortedRows":
@@ -52,7 +54,8 @@ class SortedRows:
         fixed *= root_weights
         span, _ = orthonormal(fixed)
         explained, residual = _regress(_take(y, order) * root_weights, span)
-        return cls(term, span, residual, coordinates(fixed, span), explained)
+        has_level = in_span(term.multipliers, span)
+        return cls(term, span, residual, coordinates(fixed, span), explained, has_level)
 
     def with_response(self, y: Array) -> "SortedRows":
         """The same rows with another response, which is already sorted and weighted."""
@@ -63,11 +66,6 @@ class SortedRows:
         """An ordinary problem on these rows, with the parameters of the original."""
         y = self.explained @ self.span + self.residual
         return Problem(self.fixed @ self.span, [self.term], LeastSquares(y, np.ones(len(y))))
-
-    def spans(self, columns: Array) -> bool:
-        """Whether the fixed columns can stand in for these."""
-        outside = residualize(columns, self.span)
-        return bool((dot(outside, outside) <= _IN_SPAN * dot(columns, columns)).all())
 
     def compress(self, cuts: Array) -> "SortedRows":
         """Merge the rows between cuts, which are x values.
@@ -119,6 +117,12 @@ class SortedRows:
         )
         even_in_x = np.linspace(*constraints.limits, n_cells // _CELLS_PER_EVEN_CUT)
         return self.compress(np.append(values[ranks.clip(0, len(values) - 1)], even_in_x))
+
+
+def in_span(columns: Array, span: Array) -> bool:
+    """Whether an orthonormal span can stand in for these columns."""
+    outside = residualize(columns, span)
+    return bool((dot(outside, outside) <= _IN_SPAN * dot(columns, columns)).all())
 
 
 def _regress(y: Array, span: Array) -> tuple[Array, Array]:
