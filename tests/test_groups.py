@@ -231,6 +231,18 @@ def test_after_a_search_the_smaller_model_is_searched_too():
     assert find_knots(BY, grouped()).test_groups("knots").pvalue < 1e-9
 
 
+def numerator_df(test):
+    return float(test.distribution.partition("(")[2].partition(",")[0])
+
+
+def test_the_gain_is_measured_against_the_larger_model_s_variance():
+    df = grouped(60)
+    res = find_knots(BY, df)
+    gain = find_knots("y ~ segment(x, find=1)", df).ssr - res.ssr
+    test = res.test_groups("lines")
+    assert test.statistic * numerator_df(test) == pytest.approx(gain / res.scale, rel=0.01)
+
+
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::piecewise_formula.PiecewiseWarning")
 def test_weak_knots_count_for_more_than_one_parameter():
@@ -265,8 +277,7 @@ def test_one_noisy_level_leaves_one_degree_of_freedom():
     df = kinked(3000)
     noise = np.random.default_rng(1).normal(0, np.where(df.g == "a", 3, 0.3))
     res = find_knots(BY, df.assign(y=abs(df.x - 50) + noise), fit_kwargs={"cov_type": "HC3"})
-    numerator = res.test_groups("knots").distribution.partition("(")[2].partition(",")[0]
-    assert float(numerator) == pytest.approx(1, abs=0.15)
+    assert numerator_df(res.test_groups("knots")) == pytest.approx(1, abs=0.15)
 
 
 def test_each_level_has_its_line_its_rows_and_its_pickle():

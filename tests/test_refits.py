@@ -77,6 +77,12 @@ def test_the_bootstrap_is_of_the_same_model(name):
     assert (resampled.slope_se / table.slope_se).between(0.4, 2.5).all()
 
 
+def test_a_fit_with_no_covariance_is_refused_with_a_remedy():
+    fit = smf.poisson("events ~ hinge(x, 30)", DF).fit(method="nm", skip_hessian=True, disp=0)
+    with pytest.raises(ValueError, match="no covariance.* another method="):
+        PiecewiseResults(fit).segments()
+
+
 def test_what_cannot_be_kept_is_refused_with_another_way():
     stopped = smf.logit("hit ~ hinge(x, 30)", DF).fit(disp=0, maxiter=1)
     with pytest.raises(ValueError, match="not converged.*jump=True"):

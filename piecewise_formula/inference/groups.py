@@ -48,7 +48,8 @@ def levels_test(own: Linearised, fixed: Array, own_slopes: bool, null: str) -> T
     # At the shared knots one linearised design holds the other, which shows what is restricted.
     at_shared = [shared.knots[0]] * len(problem.terms)
     apart = replace(own, found=replace(found, knots=at_shared, known_fit=shared.fit))
-    dispersions = apart.dispersions(apart.beyond(shared.linearised_design()))
+    measured = apart if own.dependence.robust else own  # the shared fit's loss includes the gain
+    dispersions = measured.dispersions(apart.beyond(shared.linearised_design()))
     of_knots = own.dispersions(found.knot_rows()).filled(*own.pooled)
     if not len(dispersions.values):  # a jump's place has no column
         dispersions = of_knots

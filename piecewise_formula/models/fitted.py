@@ -183,10 +183,17 @@ def read_estimate(
 ) -> Estimate:
     """Some of the parameters of bare results, with their covariance and degrees of freedom."""
     df = getattr(results, "df_resid_inference", results.df_resid) if results.use_t else np.inf
+    try:
+        cov = np.asarray(results.cov_params())
+    except ValueError as error:
+        raise ValueError(
+            "statsmodels gave this fit no covariance, as when it has not converged. Fit it again "
+            "with another method= or start_params=, or with x in smaller numbers."
+        ) from error
     ordinary = adapter.ordinary_cov(results)
     return Estimate(
         params=np.array(results.params)[own],
-        cov=np.asarray(results.cov_params())[own, own],
+        cov=cov[own, own],
         df=df,
         null_space=undetermined,
         ordinary_cov=None if ordinary is None else ordinary[own, own],
