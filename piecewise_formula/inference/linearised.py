@@ -70,7 +70,7 @@ class Linearised:
 
     def uncorrelated(self, rows: Array) -> Array:
         """Combinations of the contrasts that are uncorrelated and of unit variance, one per row."""
-        return orthonormal(rows @ self._whitened[1].T)[1]
+        return orthonormal(rows @ self.unit_root.T)[1]
 
     def beyond(self, smaller: Array) -> Array:
         """Uncorrelated contrasts that are all zero in the model with the `smaller` design."""
@@ -82,7 +82,7 @@ class Linearised:
 
     def regression(self, rows: Array, positions: Array) -> tuple[Array, Array]:
         """How the contrasts vary with the parameters at `positions`, and the variance left."""
-        mix = self._whitened[1]
+        mix = self.unit_root
         span, to_parameters = orthonormal(mix.T[positions])
         directions = rows @ mix.T
         left = residualize(directions, span)
@@ -112,7 +112,7 @@ class Linearised:
 
     def resampled_dispersions(self, rows: Array) -> Array:
         """Each contrast's dispersion among resamples of the units: the plain sandwich."""
-        coordinates = rows @ self._whitened[1].T
+        coordinates = rows @ self.unit_root.T
         squares = dot(coordinates, coordinates)
         values = dot(coordinates @ self._unit_scores, coordinates) / np.where(squares, squares, 1)
         return np.maximum(values, self._least_dispersion)

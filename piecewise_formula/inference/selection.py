@@ -170,7 +170,7 @@ class Counts:
 
 def by_criterion(
     problem: Problem, most: int, dependence: Dependence, least_reach: int = 0
-) -> tuple[list[Solution], Selection]:
+) -> tuple[list[Solution], Counts]:
     """One term's solutions for as long as the evidence goes on, and that evidence."""
     fits: dict[bytes, Fit] = {}
 
@@ -178,7 +178,7 @@ def by_criterion(
         return Counts(problem, solutions, dependence, fits).criteria()
 
     solutions = DEFAULT_SOLVER.solve_by(problem, most, criteria, least_reach, not dependence.robust)
-    return solutions, Counts(problem, solutions, dependence, fits).select()
+    return solutions, Counts(problem, solutions, dependence, fits)
 
 
 def choose(
@@ -199,9 +199,10 @@ def choose(
         parts = Parts(problem, [solutions[-1].knots for solutions in found])
         for index in progress(automatic, "Counting each term's knots"):
             part = parts[index]
-            solutions, selections[index] = by_criterion(
+            solutions, evidence = by_criterion(
                 part.problem, counts[index], dependence.of_part(part)
             )
+            selections[index] = evidence.select()
             chosen[index] = int(np.nanargmin(selections[index].criteria))
             found[index] = solutions[: chosen[index] + 1]
             parts.move(index, found[index][-1].knots)

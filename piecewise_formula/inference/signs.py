@@ -1,9 +1,9 @@
 """Intervals that stop at 0, where a shape gives a contrast its sign."""
 
 import numpy as np
-import scipy
 
 from ..arrays import Array
+from ..objectives.cone import project
 from .method import ContrastResult
 
 # An end that is within this share of the other is 0, and so is such a share of a contrast.
@@ -18,7 +18,9 @@ def within_shape(result: ContrastResult, rows: Array, inequalities: Array) -> Co
     for index in np.flatnonzero(rows.any(axis=1) & ~rows[:, ~involved].any(axis=1)):
         row = rows[index, involved] / np.linalg.norm(rows[index])
         for sign, near, far in [(1, lower, upper), (-1, upper, lower)]:
-            is_sum = scipy.optimize.nnls(inequalities[:, involved].T, sign * row)[1] < _ROUNDING
+            # The opposite of such a sum projects onto the cone's apex.
+            nearest, _ = project(-sign * row, inequalities[:, involved])
+            is_sum = np.linalg.norm(nearest) < _ROUNDING
             reach = min(abs(far[index]), abs(result.value[index]) or np.inf)
             if is_sum and sign * near[index] < _ROUNDING * reach:
                 near[index] = 0

@@ -9,7 +9,6 @@ import pandas as pd
 
 from ..arrays import Array
 from ..formulas import private
-from ..messages import check_alpha
 from ..models.fitted import FittedModel
 from .coefficients import Coefficients
 from .uncertainty import Uncertainty
@@ -154,7 +153,6 @@ class RegressionMembers:
         >>> res.conf_int().loc["x.slope0"].round(1).tolist()
         [1.0, 1.0]
         """
-        check_alpha(alpha)
         *_, lower, upper = self._coefficients.table(alpha)
         return pd.DataFrame({0: lower, 1: upper}, self._coefficients.names)
 
