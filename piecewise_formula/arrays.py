@@ -27,6 +27,8 @@ _MANY_COLUMNS = 32
 _MOST_INFLATED = 1e4
 # Rows at a time in a QR decomposition, so that the arithmetic stays in the cache.
 _BLOCK = 4096
+# This lets LAPACK work on blocks of columns.
+_WORKSPACE_PER_COLUMN = 64
 
 
 def dot(left: Array, right: Array) -> Array:
@@ -53,6 +55,11 @@ def crowded(values: Array, most: int) -> Array:
         return values
     shares = (1 - np.cos(np.linspace(0, np.pi, most))) / 2
     return values[np.unique((shares * (len(values) - 1)).round().astype(int))]
+
+
+def padded(values: Array, n_zeros: int) -> Array:
+    """The values, followed by some zeros along the last axis."""
+    return np.concatenate([values, np.zeros((*values.shape[:-1], n_zeros), values.dtype)], axis=-1)
 
 
 def fingerprint(rows: Array) -> Array:
@@ -82,17 +89,26 @@ def orthonormal(design: Array) -> tuple[Array, Array]:
         if mix is not None:
             return mix / norms @ design, mix / norms
     norms = np.where(norms > 0, norms, 1) * (1 + _GRADING * np.arange(len(norms)))
-    scaled = (design / norms[:, None]).T
-    q, r, pivots = scipy.linalg.qr(
-        scaled, mode="economic", pivoting=True, overwrite_a=True, check_finite=False
-    )
-    rank = np.count_nonzero(np.abs(r.diagonal()) > RANK_TOLERANCE)
-    signs = np.sign(r.diagonal()[:rank, None])
-    mix = np.zeros((rank, len(design)))
-    mix[:, pivots[:rank]] = np.linalg.inv(r[:rank, :rank] * signs).T
-    span = q.T[:rank]
-    span *= signs
+    span, mix = _by_pivoted_qr(design / norms[:, None])
     return span, mix / norms
+
+
+def _by_pivoted_qr(units: Array) -> tuple[Array, Array]:
+    """The span and mix of columns of length 1, which are overwritten.
+
+    On a few rows, the checks around LAPACK in scipy.linalg.qr take longer than the arithmetic.
+    """
+    lapack = scipy.linalg.lapack
+    room = _WORKSPACE_PER_COLUMN * (len(units) + 1)
+    packed, pivots, reflectors, *_ = lapack.dgeqp3(units.T, room, overwrite_a=True)
+    rank = int(np.sum(np.abs(packed.diagonal()) > RANK_TOLERANCE))
+    signs = np.sign(packed.diagonal()[:rank, None])
+    inverse = lapack.dtrtrs(packed[:rank, :rank], np.eye(rank))[0]
+    mix = np.zeros((rank, len(units)))
+    mix[:, pivots[:rank] - 1] = inverse.T * signs
+    span = lapack.dorgqr(packed[:, :rank], reflectors[:rank], room, overwrite_a=True)[0].T
+    span *= signs
+    return span, mix
 
 
 def _disjoint(design: Array) -> Array:
@@ -179,7 +195,7 @@ def triangle(design: Array) -> Array:
     block = max(_BLOCK, 8 * len(design))
     starts = range(0, design.shape[1], block)
     parts = [np.linalg.qr(design[:, start : start + block].T, mode="r") for start in starts]
-    return np.asarray(np.linalg.qr(np.vstack(parts), mode="r"))
+    return np.asarray(parts[0] if len(parts) == 1 else np.linalg.qr(np.vstack(parts), mode="r"))
 
 
 def _clearly_independent(design: Array) -> tuple[bool, Array]:

@@ -40,8 +40,16 @@ class Basis:
     def sloped(self, n_knots: int) -> list[int]:
         """The segments that have a slope column."""
         n_segments = n_knots + 1
+        if not self.flat:
+            return list(range(n_segments))
         flat = {segment + n_segments if segment < 0 else segment for segment in self.flat}
         return [segment for segment in range(n_segments) if segment not in flat]
+
+    def is_flat(self, n_knots: int) -> Array:
+        """Which segments have no slope column."""
+        is_flat = np.ones(n_knots + 1, bool)
+        is_flat[self.sloped(n_knots)] = False
+        return is_flat
 
     @property
     def least_size(self) -> int:

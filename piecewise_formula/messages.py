@@ -2,7 +2,9 @@
 
 import difflib
 import numbers
+import operator
 import sys
+import time
 import warnings
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from contextlib import contextmanager
@@ -48,11 +50,17 @@ def hushed() -> Iterator[list[warnings.WarningMessage]]:
         yield caught
 
 
-def progress(items: Iterable[Item], label: str) -> Iterable[Item]:
-    """The items, with a progress bar if they take long."""
-    from tqdm import tqdm  # only long work pays for the import
+def progress(items: Iterable[Item], label: str) -> Iterator[Item]:
+    """The items, with a progress bar if they take long. Making one outlasts many a loop."""
+    start = time.monotonic()
+    remaining = iter(items)
+    for n_done, item in enumerate(remaining, 1):
+        yield item
+        if time.monotonic() - start > _PROGRESS_DELAY:
+            from tqdm import tqdm
 
-    return tqdm(items, desc=label, delay=_PROGRESS_DELAY, leave=False)
+            total = operator.length_hint(items) or None
+            yield from tqdm(remaining, label, total, leave=False, initial=n_done)
 
 
 def suggestion(name: str, known: Iterable[object]) -> str:

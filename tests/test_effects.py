@@ -89,9 +89,9 @@ def test_a_sum_before_a_found_knot_allows_for_an_earlier_one():
 
 
 def test_a_ratio_of_totals_ranges_over_the_fits_at_every_knot():
-    """Totals that were linearised at the found knot alone would stop 7% of the range short."""
+    """Totals that were linearised at the found knot alone would stop 12% of the range short."""
     x = np.linspace(0, 10, 60)
-    events = np.random.default_rng(1).poisson(np.exp(1.5 - 0.25 * (x - 4).clip(0)))
+    events = np.random.default_rng(2).poisson(np.exp(1.5 - 0.25 * (x - 4).clip(0)))
     data = pd.DataFrame({"x": x, "events": events})
     res = find_knots("events ~ hinge(x, find=1)", data, smf.glm, family=POISSON)
     knot, lower, upper = res.knot_table()[["knot", "knot_lower", "knot_upper"]].iloc[0]
@@ -103,7 +103,8 @@ def test_a_ratio_of_totals_ranges_over_the_fits_at_every_knot():
 
     cut_off = fit_at(lower).deviance
     ratios = []
-    for fit in map(fit_at, np.linspace(lower, upper, 40)):
+    corners = x[(lower < x) & (x < upper)]
+    for fit in map(fit_at, np.append(np.linspace(lower, upper, 60), corners)):
         radius = np.sqrt(max(cut_off - fit.deviance, 0))
         params = fit.params[:, None] + radius * np.linalg.cholesky(fit.cov_params()) @ sphere
         after = fit.model.exog[x >= knot]

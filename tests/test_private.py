@@ -56,6 +56,24 @@ def test_a_factor_s_transforms_can_be_named_and_replaced(df):
     assert list(private.patsy_evaluate(factor_info("C(g)", df), df, lambda _: None)) == list(df.g)
 
 
+@pytest.mark.parametrize("code", ["x", "np.log(x + k)", "center(standardize(x)) + hinge(x, k)"])
+def test_a_prepared_factor_has_the_state_that_patsy_would_give_it(code):
+    def comparable(state):
+        kinds = {key: type(transform) for key, transform in state["transforms"].items()}
+        return state | {
+            "transforms": kinds,
+            "eval_env": private.patsy_namespaces(state["eval_env"]),
+        }
+
+    environment = patsy.EvalEnvironment([{"np": np, "k": 3, "unused": 0}])
+    want, first, second = {}, {}, {}
+    n_passes = patsy.EvalFactor(code).memorize_passes_needed(want, environment)
+    for state in (first, second):
+        assert private.prepare_factor(code, state, environment) == n_passes
+        assert comparable(state) == comparable(want)
+    assert not {*first["transforms"].values()} & {*second["transforms"].values()}
+
+
 def test_what_cannot_be_pickled_as_it_is(df):
     model = smf.ols("y ~ x", df)
     with pytest.raises(NotImplementedError):

@@ -4,8 +4,10 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import patsy
 import pytest
-from pandas.testing import assert_frame_equal
+import statsmodels.formula.api as smf
+from pandas.testing import assert_frame_equal, assert_series_equal
 from samples import autocorrelated, kinked
 
 from piecewise_formula import PiecewiseWarning, find_knots
@@ -39,6 +41,32 @@ def test_tables_and_arguments_follow_each_series(df, keys, options):
         list(alone.average_percent_change())
     )
     assert list(fits.selection.n_knots[-2:]) == [0, 1]
+
+
+def test_the_formula_is_parsed_once_for_all_series(df, monkeypatch):
+    parsed = []
+    parse = patsy.ModelDesc.from_formula
+    monkeypatch.setattr(patsy.ModelDesc, "from_formula", lambda f: parsed.append(f) or parse(f))
+    fits = find_knots("y ~ hinge(x, find=1) + I(z + 0.375)", df.groupby("g"))
+    assert len({res.formula for res in fits.values()}) == 3
+    assert len(parsed) == 2  # before it has knots, and with them
+
+
+@pytest.mark.parametrize(
+    "others",
+    [
+        "center(z) * C(late, levels=[1, 0])",
+        "I(np.isin(unit, [1, 2])) + np.interp(z, [-9, 1e-05, 9.5], [1, 2, 0])",
+        "Q('a, [1]') + hinge(z, [0,0.5]):w",
+    ],
+)
+def test_each_series_has_the_model_that_its_formula_gives(df, others):
+    df["a, [1]"] = df.w**2
+    fits = find_knots(f"y ~ segment(I(x - 200), find=1) + {others}", df.groupby("g"))
+    for key, rows in df.groupby("g"):
+        plain = smf.ols(fits[key].formula, rows).fit()
+        assert_series_equal(fits[key].results.params, plain.params)
+        assert_series_equal(fits[key].results.predict(df), plain.predict(df))
 
 
 def test_missing_keys_unused_levels_and_a_key_named_like_a_column(df):

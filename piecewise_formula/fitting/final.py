@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, padded
 from ..formulas import private
 from ..formulas.code import read_code, replace_calls
 from ..formulas.design import Design, Factor
@@ -80,7 +80,7 @@ class FinalFit:
 
         def optimum() -> Fit:
             best = self._optimum
-            params = best.params + np.pad(self.escape, (0, len(best.params) - len(self.escape)))
+            params = best.params + padded(self.escape, len(best.params) - len(self.escape))
             return replace(
                 best, params=params[sources], at_limit=best.at_limit or bool(self.escape.any())
             )

@@ -66,13 +66,9 @@ def _with_only(term: SearchedTerm, knots: Array, kept: Array) -> SearchedTerm:
     given = np.intersect1d(term.basis.knots, knots[kept])
     if term.steps_alone:
         return replace(term, basis=replace(term.basis, knots=given))
-    flat = _merged(_is_flat(term.basis, len(knots)), kept)
+    flat = _merged(term.basis.is_flat(len(knots)), kept)
     constraints = replace(term.constraints, short=flat if term.constraints.short else ())
     return replace(term, basis=replace(term.basis, knots=given, flat=flat), constraints=constraints)
-
-
-def _is_flat(basis: Basis, n_knots: int) -> Array:
-    return ~np.isin(np.arange(n_knots + 1), basis.sloped(n_knots))
 
 
 def _merged(is_flat: Array, kept: Array) -> tuple[int, ...]:
@@ -93,7 +89,7 @@ def lasting_terms(levels: Sequence[Term], held: Sequence[Array]) -> list[list[Te
     for term, own in zip(levels, held, strict=True):
         basis = term.basis
         sloped = basis.sloped(len(basis.knots))
-        is_flat = _is_flat(basis, len(basis.knots))
+        is_flat = basis.is_flat(len(basis.knots))
         is_flat[sloped] = own[: len(sloped)]
         lines.append((term, is_flat))
         jumping = basis.knots[~own[len(sloped) :]] if basis.jump else basis.knots[:0]

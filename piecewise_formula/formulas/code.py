@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-_QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`"""
-_PIECES = re.compile(rf"{_QUOTED}|(?P<open>(?:[^\W\d][\w.]*\s*)?\()|(?P<close>\))")
+QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`"""
+_PIECES = re.compile(rf"{QUOTED}|(?P<open>(?:[^\W\d][\w.]*\s*)?\()|(?P<close>\))")
 # A name that is neither an attribute nor a keyword, or one that Q() or backticks quote.
 _NAMES = re.compile(
-    rf"""Q\(\s*(?P<mark>['"])(?P<quoted>.*?)(?P=mark)|`(?P<ticked>[^`]*)`|{_QUOTED}"""
+    rf"""Q\(\s*(?P<mark>['"])(?P<quoted>.*?)(?P=mark)|`(?P<ticked>[^`]*)`|{QUOTED}"""
     r"|(?<![\w.])(?P<plain>[^\W\d]\w*+)(?!\s*=[^=])"
 )
 _LOG_BASES = {"log": math.e, "log2": 2.0, "log10": 10.0}
@@ -23,12 +23,12 @@ def _parse(code: str) -> ast.expr:
     def as_python(quoted: re.Match[str]) -> str:
         return f"_tick({quoted[0][1:-1]!r})" if quoted[0].startswith("`") else quoted[0]
 
-    return ast.parse(f"({re.sub(_QUOTED, as_python, code)}\n)", mode="eval").body
+    return ast.parse(f"({re.sub(QUOTED, as_python, code)}\n)", mode="eval").body
 
 
 def _unparse(node: ast.expr) -> str:
     return re.sub(
-        rf"_tick\(({_QUOTED})\)", lambda m: f"`{ast.literal_eval(m[1])}`", ast.unparse(node)
+        rf"_tick\(({QUOTED})\)", lambda m: f"`{ast.literal_eval(m[1])}`", ast.unparse(node)
     )
 
 
@@ -104,8 +104,8 @@ def names_in(formula: str) -> set[str]:
 
 def words_in(formula: str) -> set[str]:
     """All that might name a column: also the x of df.x, and of df["x"]."""
-    quoted = {text[1:-1] for text in re.findall(_QUOTED, formula)}
-    return names_in(formula) | quoted | set(re.findall(r"\w+", re.sub(_QUOTED, "", formula)))
+    quoted = {text[1:-1] for text in re.findall(QUOTED, formula)}
+    return names_in(formula) | quoted | set(re.findall(r"\w+", re.sub(QUOTED, "", formula)))
 
 
 def rewrite_calls(formula: str, rewrite: Callable[[Code], str | None]) -> str:

@@ -1,5 +1,6 @@
 """A formula's design in one form for both engines, and its rows at chosen values."""
 
+import math
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -99,9 +100,9 @@ class Block:
         """Its own positions, shaped (a numeric factor's columns, whatever multiplies them)."""
         shape = [self.width_of(other) for other in self.factors]
         axis = self.factors.index(factor)
-        n_multipliers = int(np.prod(shape[:axis] + shape[axis + 1 :]))
-        moved = np.moveaxis(np.arange(len(self.columns)).reshape(shape, order="F"), axis, 0)
-        return moved.reshape(factor.width, n_multipliers)
+        others = [other for other in range(len(shape)) if other != axis]
+        moved = np.arange(len(self.columns)).reshape(shape, order="F").transpose(axis, *others)
+        return moved.reshape(factor.width, math.prod(shape[other] for other in others))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """Reading a design from patsy's or formulaic's spec."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
@@ -37,7 +38,7 @@ def read_design(spec: "patsy.DesignInfo | ModelSpec") -> Design:
     start = 0
     for members, codings in products:
         widths = [codings[one].shape[1] if one in codings else one.width for one in members]
-        stop = start + int(np.prod(widths))
+        stop = start + math.prod(widths)
         blocks.append(Block(members, codings, np.arange(start, stop)))
         start = stop
     return with_levels(Design(factors, blocks, list(spec.column_names)), grouped)

@@ -8,7 +8,6 @@ pandas take longer than a search.
 from collections import ChainMap
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -20,6 +19,7 @@ from ..arrays import Array
 from .checks import check_levels, check_response, explained, response_columns
 from .code import names_in
 from .data import Scope
+from .parsing import parse
 
 if TYPE_CHECKING:
     from formulaic import ModelSpec
@@ -105,13 +105,15 @@ def _with_formulaic(
 def _with_patsy(
     formula: str, data: pd.DataFrame, columns: Mapping[str, pd.Series], scope: Scope
 ) -> Matrices:
-    description, whole_factors = _parse(formula)
+    description, whole_factors = parse(formula)
     quick = {name: _quick(name, columns[name]) for name in whole_factors & columns.keys()}
     response = formula.partition("~")[0].strip()
     if response in quick:  # a plain column needs no trip through Python's parser
         looked_up = patsy.Term([patsy.LookupFactor(response)])
         description = patsy.ModelDesc([looked_up], description.rhs_termlist)
-    source = ChainMap(quick, dict(columns), data)
+    source: Mapping[str, object] = {**columns, **quick}
+    if "Q" in formula:  # it may ask for any column
+        source = ChainMap(dict(source), data)
     if not all(
         callable(one) or isinstance(one, ModuleType | int | float) for one in scope.values()
     ):
@@ -125,16 +127,6 @@ def _with_patsy(
         )
     names = endog.design_info.column_names
     return Matrices(np.asarray(endog), np.asarray(exog), names, exog.design_info, missing.kept)
-
-
-@lru_cache(maxsize=64)
-def _parse(formula: str) -> tuple[patsy.ModelDesc, set[str]]:
-    """The formula's description, and the names that are a whole factor and in no other."""
-    description = patsy.ModelDesc.from_formula(formula)
-    terms = description.lhs_termlist + description.rhs_termlist
-    codes = {factor.code for term in terms for factor in term.factors}
-    whole = set(filter(str.isidentifier, codes))
-    return description, whole - names_in(" ".join(codes - whole))
 
 
 def _quick(name: str, column: pd.Series) -> pd.Series | pd.Categorical | Array:

@@ -5,7 +5,7 @@ tests/test_private.py checks each against the installed versions.
 
 import dis
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from types import FrameType, MethodType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from ..arrays import Array
 
 Thing = TypeVar("Thing")
+
+# More factors than a formula has.
+_FACTORS_KEPT = 1024
 
 # patsy
 
@@ -63,8 +66,40 @@ def patsy_namespaces(environment: patsy.EvalEnvironment) -> list[Mapping[str, ob
 def patsy_transforms(info: patsy.FactorInfo) -> list[tuple[str, object]]:
     """A factor's stateful transforms, each with the name by which the formula calls it."""
     transforms = info.state.get("transforms", {})
-    # The keys read _patsy_stobj0__hinge__.
-    return [(key.partition("__")[2].removesuffix("__"), one) for key, one in transforms.items()]
+    return [(_called_as(key), one) for key, one in transforms.items()]
+
+
+def _called_as(key: str) -> str:
+    """A transform's name, from a key like _patsy_stobj0__hinge__."""
+    return key.partition("__")[2].removesuffix("__")
+
+
+def prepare_factor(code: str, state: dict[str, Any], eval_env: patsy.EvalEnvironment) -> int:
+    """What a factor's memorize_passes_needed does, without reading the same code twice."""
+    visible = eval_env.with_outer_namespace(patsy.eval._builtins_dict).namespace
+    variables = {name: visible[name] for name in _names_read(code) if name in visible}
+    plan = _plan(code, frozenset(name for name in variables if is_patsy_transform(variables[name])))
+    transforms = {
+        key: variables[_called_as(key)].__patsy_stateful_transform__() for key in plan["transforms"]
+    }
+    environment = patsy.EvalEnvironment([variables], eval_env.flags)
+    state.update(plan, transforms=transforms, eval_env=environment)
+    return len(plan["pass_bins"])
+
+
+@lru_cache(maxsize=_FACTORS_KEPT)
+def _names_read(code: str) -> set[str]:
+    return set(patsy.eval.ast_names(code))
+
+
+@lru_cache(maxsize=_FACTORS_KEPT)
+def _plan(code: str, transforms: frozenset[str]) -> dict[str, Any]:
+    """The state of a factor in which these names are stateful transforms, whichever they are."""
+    any_transform = SimpleNamespace(__patsy_stateful_transform__=object)
+    variables = dict.fromkeys(_names_read(code)) | dict.fromkeys(transforms, any_transform)
+    state: dict[str, Any] = {}
+    patsy.EvalFactor(code).memorize_passes_needed(state, patsy.EvalEnvironment([variables]))
+    return state
 
 
 def patsy_evaluate(

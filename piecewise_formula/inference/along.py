@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, dot
+from ..arrays import Array, dot, padded
 from .contrasts import Contrasts
 from .faces import Cone, Face
 from .linearised import Linearised
@@ -78,7 +78,7 @@ class TraceReader:
         self.found = centre.found
         self.contrasts = contrasts
         self.rows = rows
-        self.params = np.pad(self.found.params, (0, self.found.n_found))
+        self.params = padded(self.found.params, self.found.n_found)
         self.constants = np.broadcast_to(contrasts.constants, len(rows))
 
     def at_centre(self, which: Array) -> Iterator[Along]:

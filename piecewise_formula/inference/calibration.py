@@ -14,6 +14,7 @@ JUMP_INFLATION = 1.3
 _N_DRAWS = 1000
 # Averaging quantiles around 0.95 steadies their ratio.
 _LEVELS = np.linspace(0.92, 0.98, 7)
+_RANKS = (_LEVELS * (_N_DRAWS - 1)).round().astype(int)
 # Beyond this likelihood ratio for the bend, a knot is regular to three digits.
 _CLEAR_BEND = 1e6
 # The worst case is no bend at all, and the best of all places then stays below 3 times chi-squared.
@@ -45,18 +46,18 @@ def knot_inflation(base: Array, hinges: Array, step: Array, signal: Array, df: f
     spans = orthonormal_beyond(hinges, base)
     width = spans.shape[1]
     regular = orthonormal_beyond(step[None, None], np.vstack([base, spans[0]]))[0]
-    directions = np.vstack([*spans, regular])
+    directions = np.vstack([spans.reshape(-1, len(step)), regular])
     noise = simulate_noise(directions, df + width + 1, _N_DRAWS)
 
-    seen = noise.products[:-1] + (directions[:-1] @ signal)[:, None]
-    gains = np.sum(seen.reshape(len(spans), width, -1) ** 2, axis=1)
+    seen = noise.products[:-1].reshape(len(spans), width, -1) + (spans @ signal)[..., None]
+    gains = np.einsum("pwd,pwd->pd", seen, seen)
     ratios = np.array([gains.max(axis=0) - gains[0], noise.products[-1] ** 2])
     if np.isfinite(df):  # what the knot gains is lost to the estimate of the dispersion
         at_truth = noise.mean_squares * (df + width + 1) - np.sum(
             noise.products[:width] ** 2, axis=0
         )
         ratios /= np.maximum(at_truth - ratios, np.finfo(float).eps) / df
-    searched, ordinary = np.quantile(ratios, _LEVELS, axis=1).mean(axis=0)
+    searched, ordinary = np.sort(ratios)[:, _RANKS].mean(axis=1)
     if not regular.any():  # at the edge of the data a knot has no derivative of its own
         ordinary = np.mean(critical(1 - _LEVELS, df) ** 2)
     return float(np.clip(searched / ordinary, 1, _MOST_INFLATION))

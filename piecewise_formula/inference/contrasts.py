@@ -35,7 +35,8 @@ class Moving:
     positions: Array
 
     def _change(self, sets: Array) -> Array:
-        return self.columns(sets) - self.columns(self.knots[None])
+        columns = self.columns(np.vstack([self.knots, sets]))
+        return columns[1:] - columns[0]
 
     def rows(self, sets: Array, which: Array | slice = slice(None)) -> Array:
         """What each set adds to the rows at `positions`, shaped (sets, contrasts, *positions)."""

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Array, independent_columns
+from ..arrays import Array, independent_columns, padded
 from ..objectives.base import Fit
 from ..search.parts import Parts
 from ..search.problem import Problem
@@ -122,7 +122,7 @@ class FoundKnots:
     def inequalities(self) -> Array:
         """The contrasts that shapes keep at 0 or above, on the model's parameters and shifts."""
         rows = self.problem.inequalities(self.knots)[:, np.argsort(self.order)]
-        return np.pad(rows, [(0, 0), (0, self.n_found)])
+        return padded(rows, self.n_found)
 
     def design(self) -> Array:
         """The model's columns, in its own order."""
@@ -168,15 +168,16 @@ class FoundKnots:
         A derivative steps at a knot. With a `reach` for each shift, a secant takes its place.
         """
         rows = contrasts.rows_at(self.knots)
-        rows = np.pad(rows, [(0, 0), (0, self.n_found)])
+        rows = padded(rows, self.n_found)
         for part in contrasts.moving:
             own = self.shifts(part.term) - len(self.params)
             if not self.has_step[own].any():
                 continue
             low, high = self._ends(part.term, None if reach is None else reach[own])
-            rise = part.values(self._moved(part.term, high), self.params)
-            rise -= part.values(self._moved(part.term, low), self.params)
-            rows[:, self.shifts(part.term)] += rise.T / (high - low) * self.has_step[own]
+            sets = np.vstack([self._moved(part.term, high), self._moved(part.term, low)])
+            at_high, at_low = part.values(sets, self.params).reshape(2, len(own), -1)
+            rates = (at_high - at_low).T / (high - low)
+            rows[:, self.shifts(part.term)] += rates * self.has_step[own]
         return rows
 
     def _ends(self, term: int, reach: Array | None) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, thin
+from ..arrays import Array, padded, thin
 from ..messages import progress
 from ..objectives.base import Fit, Objective
 from ..search.loss import KnotLoss, LeastSquaresLoss, with_knot
@@ -26,6 +26,8 @@ _MOST_UNMERGED = 400
 # of each knot's standard error, within which the knots that are not held will move.
 _EVEN_CUTS = 16
 _NEIGHBOUR_CUTS = np.array([-6, -4, -2.5, -1.5, -0.7, 0, 0.7, 1.5, 2.5, 4, 6])
+# A jump has no standard error, so it has cuts at these numbers of values from its place.
+_CUTS_BESIDE_JUMP = np.arange(-3, 4)
 # No move of the other knots brings a likelihood ratio this large near a cut-off.
 _HOPELESS = 200
 # The other knots start near their best places, so that a few steps settle them.
@@ -75,11 +77,13 @@ class HeldKnot:
         self.window = Window.around(found.knots[one.index], found.movable[one.index], self._near)
         self.knots = self.window.knots[self.window.live]
         self.knot = found.places(one.index)[j]
-        self.error = np.nan_to_num(errors[j])
+        self.others = self.knots[self.knots != self.knot]
+        errors = np.where(np.isnan(errors), 0, errors)
+        self.error = errors[j]
         self.places = found.places(one.index)[self._near]
         self.changes = found.changes(one.index)[self._near]
         self.has_step = found.has_step[found.among_found(one.index)][self._near]
-        self.errors = np.nan_to_num(errors[self._near])
+        self.errors = errors[self._near]
         self._moves = self.window.moves(one.term.basis)
         self._last: Whitened | None = None
 
@@ -115,7 +119,11 @@ class HeldKnot:
             return rows
         knots = self.window.knots
         near = self.places[:, None] + self.errors[:, None] * _NEIGHBOUR_CUTS
-        even = thin(rows.term.constraints.values, _EVEN_CUTS)
+        values = rows.term.constraints.values
+        if rows.term.basis.jump:  # inside a cell, it could move for nothing
+            beside = values.searchsorted(self.places)[:, None] + _CUTS_BESIDE_JUMP
+            near = values[beside.clip(0, len(values) - 1)]
+        even = thin(values, _EVEN_CUTS)
         # A value that lies on a knot may belong to either side of it.
         just_after = np.nextafter(
             np.append(knots, places) if rows.term.basis.jump else knots, np.inf
@@ -126,7 +134,7 @@ class HeldKnot:
         """The problem as ordinary least squares near the centre, for the knot at these places."""
         if not self.one.by_least_squares:
             return self._whitened_in_full
-        rows = self._merged(self.one.rows, places)
+        rows = self._merged(self.one.working.rows, places)
         if self._last is None or self._last.rows is not rows:  # few rows are never merged
             fixed = self._with_outside(rows.fixed @ rows.span, rows.term)
             shared = SharedColumns(fixed, rows.explained @ rows.span + rows.residual)
@@ -144,9 +152,9 @@ class HeldKnot:
     def fits(self, places: Array, whitened: Whitened, dispersion: float) -> HeldFits:
         """At each of the places where there is a fit, the knot's own first."""
         places = np.append(self.knot, places[places != self.knot])
-        sets = with_knot(self.knots[self.knots != self.knot][None], places)
+        sets = with_knot(self.others[None], places)
         if len(self.places) > 1:
-            working = LeastSquaresLoss(self._working_rows(whitened, places))
+            working = self._working_loss(whitened, places)
             sets[1:] = self._settled(working, sets, places, dispersion)[1:]
         allowed = self.one.term.constraints.allows(self.window.expanded(sets))
         places = places[allowed]
@@ -181,7 +189,7 @@ class HeldKnot:
         if fit is not None:
             return fit
         # The other knots' steps separate the data, so no other place will have a fit either.
-        params = np.pad(found.params, (0, found.n_found))[self.positions]
+        params = padded(found.params, found.n_found)[self.positions]
         return replace(self.one.fit, params=params[: -len(self.places)])
 
     def _solve(self, whitened: Whitened, sets: Array, held: Array, dispersion: float) -> Batch:
@@ -196,37 +204,48 @@ class HeldKnot:
             splits = term.splits(sets)[movable].reshape(shape)
             steps = whitened.whiten(term.derivatives(splits, self.changes * free[..., None]))
             # A knot that could well pass its neighbours is not linear. Its own trace covers it.
-            low, high = term.constraints.values[[0, -1]].clip(self.window.low, self.window.high)
-            lengths = np.diff(sets, prepend=low, append=high)
-            room = np.minimum(lengths[:, :-1], lengths[:, 1:])[movable].reshape(shape)
+            rooms = self._room(np.vstack([self.knots, sets]))
+            # Nor is one that has done so. Contrasts have their derivatives at the centre.
+            strayed = np.abs(sets[movable].reshape(shape) - self.places) > rooms[0]
+            room = np.where(strayed, 0, rooms[1:])
         own = whitened.whiten(term.columns(sets))
         return whitened.shared.solve(own, steps, room / np.sqrt(dispersion))
 
-    def _working_rows(self, whitened: Whitened, places: Array) -> SortedRows:
+    def _room(self, sets: Array) -> Array:
+        """How far each live found knot of each set is from the nearest other knot, or edge."""
+        term = self.one.term
+        low, high = term.constraints.values[[0, -1]].clip(self.window.low, self.window.high)
+        lengths = np.diff(sets, prepend=low, append=high)
+        nearest = np.minimum(lengths[:, :-1], lengths[:, 1:])
+        return nearest[term.movable(sets)].reshape(len(sets), -1)
+
+    def _working_loss(self, whitened: Whitened, places: Array) -> LeastSquaresLoss:
         """The least-squares problem in which to move the neighbours."""
         if self.window.is_whole:
-            return whitened.rows or self._merged(self.one.rows, places)
-        return self._merged(self._window_rows, places)
+            whole = self.one.working
+            return whole.on(whitened.rows or self._merged(whole.rows, places))
+        return self._window_loss.on(self._merged(self._window_loss.rows, places))
 
     @cached_property
-    def _window_rows(self) -> SortedRows:
+    def _window_loss(self) -> LeastSquaresLoss:
         term = self.window.alone(self.one.term)
-        return SortedRows.of(term.multipliers, term, *self.one.partial_response)
+        return LeastSquaresLoss(SortedRows.of(term.multipliers, term, *self.one.partial_response))
 
     def _settled(
         self, working: LeastSquaresLoss, sets: Array, held: Array, dispersion: float
     ) -> Array:
         """The sets with the knots that are not held at their best. The first is the centre."""
-        least = working.losses(sets[:1])[0]
         moved = sets.copy()
         if working.scan:
-            for side in (-1, 1):
-                moved = _with_neighbour_placed(working, moved, held, side)
-        near = working.losses(moved) < least + _HOPELESS * dispersion
+            moved = self._with_neighbours_placed(working, held)
+        is_rough = self.one.term.member or not self.one.problem.objective.has_exact_curvature
+        if working.scan and len(self.places) == 2 and not is_rough:  # the scan is then exact
+            return moved
+        losses = working.losses(np.vstack([sets[:1], moved]))
+        near = losses[1:] < losses[0] + _HOPELESS * dispersion
         if not near.any():
             return moved
         moved[near] = polish(working, moved[near], held=held[near], rounds=_POLISH_ROUNDS)[0]
-        is_rough = self.one.term.member or not self.one.problem.objective.has_exact_curvature
         if is_rough:  # so the move may be for the worse
             loss = self._true_loss
             gains = loss.losses(moved[near]) < loss.losses(sets[near])
@@ -234,18 +253,18 @@ class HeldKnot:
             moved[near] = polish(loss, starts, held=held[near], rounds=_POLISH_ROUNDS)[0]
         return moved
 
+    def _with_neighbours_placed(self, loss: LeastSquaresLoss, held: Array) -> Array:
+        """A set for each held place, with the found knot on either side at its best by the scan."""
+        each = np.arange(len(held))
+        sets = np.column_stack([np.tile(self.others, (len(held), 1)), held])
+        found = np.flatnonzero(loss.term.movable(self.others))
+        n_before = self.places.searchsorted(self.knot)
+        for j in found[max(n_before - 1, 0) : n_before + 1]:
+            losses, places = loss.insertions(np.sort(np.delete(sets, j, axis=1)))
+            best = losses.argmin(axis=1)
+            sets[:, j] = np.where(np.isfinite(losses[each, best]), places[each, best], sets[:, j])
+        return np.sort(sets)
+
 
 def _whiten_batch(objective: Objective, fit: Fit, columns: Array) -> Array:
     return objective.whiten(columns.reshape(-1, columns.shape[-1]), fit).reshape(columns.shape)
-
-
-def _with_neighbour_placed(loss: LeastSquaresLoss, sets: Array, held: Array, side: int) -> Array:
-    """The sets with the knot to one side of the held one moved to its best place, by the scan."""
-    each = np.arange(len(sets))
-    position = ((sets < held[:, None]).sum(axis=1) + side).clip(0, sets.shape[1] - 1)
-    neighbours = sets[each, position]
-    rest = sets[np.arange(sets.shape[1]) != position[:, None]].reshape(len(sets), -1)
-    losses, places = loss.insertions(rest)
-    moved = np.sort(np.column_stack([rest, places[each, losses.argmin(axis=1)]]), axis=1)
-    free = (neighbours != held) & loss.term.movable(neighbours) & np.isfinite(losses.min(axis=1))
-    return np.where(free[:, None], moved, sets)

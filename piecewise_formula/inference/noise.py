@@ -10,7 +10,7 @@ from ..arrays import Array, dot
 # Eigenvalues of a Gram matrix below this share of the largest are rounding.
 _LEAST_EIGENVALUE = 1e-11
 # Series of one length ask for the same few sets of draws again and again.
-_DRAWS_KEPT = 4
+_DRAWS_KEPT = 8
 
 
 class Noise(NamedTuple):
@@ -33,16 +33,24 @@ def simulate_noise(directions: Array, df: float, n_draws: int) -> Noise:
 
     The draws are always the same, so that the same data give the same answer.
     """
-    sizes, axes = np.linalg.eigh(directions @ directions.T)
-    sizes = np.maximum(sizes, 0)
-    # Axes are left out only if they must be, or else rounding would decide how many are drawn.
-    kept = np.arange(len(sizes)) >= len(sizes) - df
-    if not kept.all():
-        kept &= sizes > _LEAST_EIGENVALUE * sizes[-1]
-    normals, unseen = _draws(n_draws, len(directions), df - kept.sum())
+    axes, lengths = _axes(directions, df)
+    normals, unseen = _draws(n_draws, len(directions), df - len(lengths))
     # The symmetric root is the one that the order of the rows cannot change.
-    seen = normals @ axes[:, kept]
-    products = (axes[:, kept] * np.sqrt(sizes[kept])) @ seen.T
+    seen = normals @ axes
+    products = (axes * lengths) @ seen.T
     if np.isinf(df):
         return Noise(products, np.ones(n_draws))
     return Noise(products, (dot(seen, seen) + unseen) / df)
+
+
+def _axes(directions: Array, most: float) -> tuple[Array, Array]:
+    """The principal axes of the directions, one in each column, and the lengths along them."""
+    if len(directions) <= most:  # none is left out, or rounding would decide how many are drawn
+        sizes, axes = np.linalg.eigh(directions @ directions.T)
+        return axes, np.sqrt(np.maximum(sizes, 0))
+    is_wide = len(directions) < directions.shape[1]
+    shorter = directions if is_wide else directions.T
+    sizes, axes = np.linalg.eigh(shorter @ shorter.T)
+    kept = (np.arange(len(sizes)) >= len(sizes) - most) & (sizes > _LEAST_EIGENVALUE * sizes[-1])
+    lengths = np.sqrt(sizes[kept])
+    return axes[:, kept] if is_wide else directions @ axes[:, kept] / lengths, lengths

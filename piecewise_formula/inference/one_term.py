@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from ..objectives.base import WeightedResponse
+from ..search.loss import LeastSquaresLoss
 from ..search.problem import Problem, SearchedTerm
-from ..search.rows import SortedRows
 from .found import FoundKnots
 
 
@@ -43,9 +43,9 @@ class OneTerm:
         self.by_least_squares = is_least_squares or problem.nearly_quadratic
 
     @cached_property
-    def rows(self) -> SortedRows:
+    def working(self) -> LeastSquaresLoss:
         """The working problem at the fit."""
-        return SortedRows.of(self.problem.working_fixed, self.term, *self.fit.working())
+        return LeastSquaresLoss.of(self.problem, *self.fit.working())
 
     @cached_property
     def partial_response(self) -> WeightedResponse:

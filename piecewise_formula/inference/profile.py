@@ -52,7 +52,7 @@ class Profile(IntervalMethod):
 
     def contrasts(self, contrasts: Contrasts, alpha: float) -> ContrastResult:
         wald = self.wald.contrasts(contrasts, alpha)
-        rows = self.found.linearised(contrasts, reach=self.profiles.spreads)
+        rows = self.found.linearised(contrasts, self.profiles.spreads if contrasts.moving else None)
         # A contrast that is zero at the centre owes all its uncertainty to a knot.
         by_knot = self.profiles.dispersions
         worst = by_knot.values.max(initial=_TINY), by_knot.df.min(initial=np.inf)

@@ -1,7 +1,7 @@
 """How many knots? BIC, on evidence that is discounted for overdispersion and dependence."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -85,13 +85,14 @@ class Counts:
         return max(self.objective.dispersion(self.fit(count), self.n_obs), np.finfo(float).tiny)
 
     def select(self) -> Selection:
-        criteria = self.criteria()
+        criteria = self.criteria.copy()
         for count in np.argsort(criteria):
             if not self.rests_on_one_row(count):
                 break
             criteria[count] = np.nan
         return Selection(self.sets, self.losses, criteria - np.nanmin(criteria))
 
+    @cached_property
     def criteria(self) -> Array:
         """BIC for each count, from an arbitrary zero."""
         counts = range(len(self.sets))
@@ -173,12 +174,18 @@ def by_criterion(
 ) -> tuple[list[Solution], Counts]:
     """One term's solutions for as long as the evidence goes on, and that evidence."""
     fits: dict[bytes, Fit] = {}
+    seen: dict[tuple[float, ...], Counts] = {}
 
-    def criteria(solutions: list[Solution]) -> Array:
-        return Counts(problem, solutions, dependence, fits).criteria()
+    def evidence(solutions: list[Solution]) -> Counts:
+        losses = tuple(solution.loss for solution in solutions)
+        if losses not in seen:
+            seen[losses] = Counts(problem, solutions, dependence, fits)
+        return seen[losses]
 
-    solutions = DEFAULT_SOLVER.solve_by(problem, most, criteria, least_reach, not dependence.robust)
-    return solutions, Counts(problem, solutions, dependence, fits)
+    solutions = DEFAULT_SOLVER.solve_by(
+        problem, most, lambda some: evidence(some).criteria, least_reach, not dependence.robust
+    )
+    return solutions, evidence(solutions)
 
 
 def choose(

@@ -11,17 +11,28 @@ from ..search.problem import SearchedTerm
 from .calibration import JUMP_INFLATION, knot_inflation
 from .held import HeldFits, HeldKnot, Whitened
 
-# The first pass has places all along x, and at these multiples of the knot's standard error.
+# The first pass has places all along x, and at these multiples of the knot's standard error. Few
+# values are all places, as the loss has a corner at each.
 _COARSE = 18
-_NEAR = np.array([-7, -4.5, -3, -1.5, 1.5, 3, 4.5, 7])
+_FEW_VALUES = 36
+_NEAR = np.outer([-1, 1], [1.5, 3, 4.5, 7]).ravel()
+# Where one batch serves all the places, these cost less than a second pass, and often spare it.
+_NEAR_IN_A_BATCH = np.outer([-1, 1], np.r_[np.arange(1, 9) / 4, np.geomspace(2.25, 7, 11)]).ravel()
 # A jump has no standard error, so it is tried at these numbers of values from its place.
 _NEAR_JUMP = np.outer([-1, 1], 2 ** np.arange(10)).ravel()
-# Later passes fill in where the loss is within this many 95% cut-offs, which serves any usual
-# alpha. The loss of a jump is rough, so that it needs more places.
+# The *core* is where the loss is within this many 95% cut-offs, as in a 99% interval. The second
+# serves any usual alpha.
+_CORE = 1.8
 _REACH = 2.6
-_FINE = 24
+# If a step is longer than this share of the core, another pass cuts them all down to the second.
+# Beyond the core they may be this many times as long.
+_LONGEST_STEP = 0.08
+_FINE_STEP = 0.04
+_LEEWAY = 4
+# Keeps the units of x from deciding whether a step is cut into 5 parts or 6.
+_ROUNDING = 1e-6
+# The loss of a jump is rough. It gets this many places in a pass, until the second are in reach.
 _FINE_JUMP = 160
-# Another pass follows while fewer of the last one's places than this are inside, up to the limit.
 _LEAST_INSIDE = 10
 _MOST_PASSES = 3
 # In an outermost gap, a knot is taken to within this share of the gap from the last value. The fit
@@ -65,21 +76,23 @@ class Tracer:
         places = self._first_places()
         whitened = self.held.whitened(places)
         fits = _joined(self.held.fits(places, whitened, dispersion))
+        least = self._least(fits)
         for cutoff in cutoffs:
             places = np.empty(0)
             for _ in range(_MOST_PASSES):
-                inside = np.flatnonzero(fits.excess <= self._least(fits) + _REACH * cutoff)
-                is_resolved = np.isin(places, fits.places[inside]).sum() >= _LEAST_INSIDE
-                places = self._between(fits.places, inside[0] - 1, inside[-1] + 1)
-                if is_resolved or not len(places):
+                heights = (fits.excess - least) / cutoff
+                if self.jump:
+                    places = self._more_for_jump(fits.places, heights, places)
+                else:
+                    places = _more_places(fits.places, heights)
+                if not len(places):
                     break
                 whitened = self.held.whitened(places)
                 fits = _joined(fits, self.held.fits(places, whitened, dispersion))
+                least = self._least(fits)
         inflation = JUMP_INFLATION if self.jump else self._inflation(whitened, dispersion, df)
         centre = int(fits.places.searchsorted(self.held.knot))
-        return Trace(
-            fits, whitened.shared.root, self.held.positions, inflation, self._least(fits), centre
-        )
+        return Trace(fits, whitened.shared.root, self.held.positions, inflation, least, centre)
 
     def _least(self, fits: HeldFits) -> float:
         return float(fits.excess[self.constraints.allows(fits.sets)].min(initial=0))
@@ -107,17 +120,19 @@ class Tracer:
         error = self.held.error
         if not len(values):
             return np.array([low, high])
-        near = knot + error * _NEAR
+        near = knot + error * (_NEAR_IN_A_BATCH if self.held.one.by_least_squares else _NEAR)
         if not error:
             near = values[np.clip(values.searchsorted(knot) + _NEAR_JUMP, 0, len(values) - 1)]
-        ends = values[[0, -1]] if self.jump else np.r_[low, high, values[:2], values[-2:]]
-        return np.unique(np.r_[crowded(values, _COARSE), near, ends].clip(low, high))
+        ends = values[[0, -1]] if self.jump else [low, high, *values[:2], *values[-2:]]
+        coarse = values if len(values) <= _FEW_VALUES else crowded(values, _COARSE)
+        return np.unique(np.concatenate([coarse, near, ends]).clip(low, high))
 
-    def _between(self, tried: Array, first: int, last: int) -> Array:
-        """New places between two of those that were tried."""
-        low, high = tried[np.clip([first, last], 0, len(tried) - 1)]
-        if not self.jump:
-            return np.setdiff1d(np.linspace(low, high, _FINE + 2), tried)
+    def _more_for_jump(self, tried: Array, heights: Array, latest: Array) -> Array:
+        """Values among and beside the places within reach, unless many of the `latest` are."""
+        inside = np.flatnonzero(heights <= _REACH)
+        if np.isin(latest, tried[inside]).sum() >= _LEAST_INSIDE:
+            return tried[:0]
+        low, high = tried[np.clip([inside[0] - 1, inside[-1] + 1], 0, len(tried) - 1)]
         most = min(_FINE_JUMP, self.held.one.problem.objective.max_grid)
         return thin(np.setdiff1d(self._values_within(low, high), tried), most)
 
@@ -140,8 +155,8 @@ class Tracer:
         knot = held.knot
         j = held.places.searchsorted(knot)
         steps = term.derivatives(term.splits(held.knots)[term.movable(held.knots)], held.changes)
-        others = held.has_step & (held.places != knot)
-        without = np.vstack([term.columns(held.knots[held.knots != knot]), steps[others]])
+        moving = held.has_step & (held.places != knot)
+        without = np.vstack([term.columns(held.others), steps[moving]])
         base = orthonormal(np.vstack([whitened.shared.span, whitened.whiten(without)]))[0]
 
         change = held.changes[j] @ term.multipliers
@@ -158,7 +173,7 @@ class Tracer:
         basis = term.basis
         knots = self.held.knots
         position = int(knots.searchsorted(self.held.knot))
-        flat = np.setdiff1d(np.arange(len(knots) + 1), basis.sloped(len(knots)))
+        flat = np.flatnonzero(basis.is_flat(len(knots)))
         start = knots[flat[flat < position]].max(initial=-np.inf)
         end = knots[flat[flat > position + 1] - 1].min(initial=np.inf)
 
@@ -169,6 +184,19 @@ class Tracer:
             return np.minimum(x, places[:, None]) - (start if np.isfinite(start) else basis.origin)
 
         return at(term.x) if basis.zero_at is None else at(term.x) - at(basis.zero_at)
+
+
+def _more_places(tried: Array, heights: Array) -> Array:
+    """Places that split the long steps between those tried, whose `heights` are in cut-offs."""
+    steps = np.diff(tried)
+    lower = np.minimum(heights[:-1], heights[1:])
+    leeway = np.where(lower <= _CORE, 1, np.where(lower <= _REACH, _LEEWAY, np.inf))
+    shares = steps / leeway / steps[lower <= _CORE].sum()
+    if (shares <= _LONGEST_STEP).all():
+        return tried[:0]
+    n_parts = np.ceil(shares / _FINE_STEP - _ROUNDING).astype(int)
+    parts = [tried[i] + steps[i] * np.arange(1, n) / n for i, n in enumerate(n_parts) if n > 1]
+    return np.concatenate(parts)
 
 
 def _joined(*passes: HeldFits) -> HeldFits:

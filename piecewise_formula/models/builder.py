@@ -98,7 +98,7 @@ class ModelBuilder:
         return replace(
             self,
             rows=self.rows[rows],
-            data=self.data.iloc[rows],
+            data=self.data.take(rows),
             scope={name: take_rows(value, rows, n_rows) for name, value in self.scope.items()},
             arguments=self.adapter.on_rows(self.arguments, rows, n_rows),
             options=_change_labels(

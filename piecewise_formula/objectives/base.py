@@ -110,7 +110,8 @@ class Objective(ABC):
 
     def n_obs(self, n_rows: int) -> float:
         """The observations that count in the loss."""
-        n_counted = np.count_nonzero(np.broadcast_to(self.counted(), n_rows))
+        counted = self.counted()
+        n_counted = n_rows if counted is True else np.count_nonzero(counted)
         return n_counted + self.n_repeats - self.n_anchors
 
     def identifying(self, design: Array) -> Array:

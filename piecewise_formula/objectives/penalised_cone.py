@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from ..arrays import Array, dot, orthonormal
+from ..arrays import Array, dot, orthonormal, padded
 from .cone import face_of, project
 from .penalised import Penalised, Shrunk
 
@@ -38,9 +38,9 @@ class PenalisedInCone(Penalised):
         weight = self.n_rows * strength
         ridge = _TIE_BREAKER**2 * dot(self.columns, self.columns).max(initial=0)
         ridge += weight * (penalty == "ridge")
-        padded = np.hstack([self.design, np.sqrt(ridge) * changes.T])
-        response = np.pad(self.response, (0, len(changes)))
-        span, mix = orthonormal(padded)
+        augmented = np.hstack([self.design, np.sqrt(ridge) * changes.T])
+        response = padded(self.response, len(changes))
+        span, mix = orthonormal(augmented)
         if penalty == "ridge" or not weight:
             point, binding = project(span @ response, self.inequalities @ mix.T)
             zero = self.inequalities[binding]
@@ -49,7 +49,7 @@ class PenalisedInCone(Penalised):
 
         # On the face, what is held is exactly 0, and the degrees of freedom are those of its fit.
         face = face_of(zero)
-        inside, to_face = orthonormal(face @ padded)
+        inside, to_face = orthonormal(face @ augmented)
         params = inside @ (point @ span) @ to_face @ face
         df = float(np.sum(inside[:, : len(self.response)] ** 2))
         residual = self.response - params @ self.design

@@ -114,11 +114,13 @@ class Doubts:
         last = np.append(latest[1:], len(constraints.values)) - constraints.min_size
         return ((least <= first) | (most >= last)) & self.found.movable[self.term]
 
-    def _better_under(self, constraints: KnotConstraints) -> Array | None:
-        """The found knots under other constraints, if they fit clearly better."""
+    def _better_under(self, constraints: KnotConstraints, which: Array) -> Array | None:
+        """The knots that were found, if some of them fit clearly better under other constraints."""
         problem = self.found.parts[self.term].problem
-        problem = replace(problem, terms=[replace(problem.terms[0], constraints=constraints)])
-        best = DEFAULT_SOLVER.solve(problem, self.found.counts[self.term])[-1]
+        term = problem.terms[0]
+        staying = replace(term.basis, knots=self.found.knots[self.term][~which])
+        problem = replace(problem, terms=[replace(term, basis=staying, constraints=constraints)])
+        best = DEFAULT_SOLVER.solve(problem, int(which.sum()))[-1]
         if not self._beats(self._loss, best.loss, _GAIN_OF_A_PLACE):
             return None
         return best.knots[self._searched.movable(best.knots)]
@@ -130,9 +132,11 @@ class Doubts:
         )
 
     def _against_min_size(self) -> str | None:
+        if not self._cramped.any():
+            return None
         loosest = self._searched.with_short_flats(self.found.counts[self.term]).constraints
         loosest = replace(loosest, min_size=relaxed(self._searched).constraints.min_size)
-        if not self._cramped.any() or self._better_under(loosest) is None:
+        if self._better_under(loosest, self._cramped) is None:
             return None
         size = self._searched.constraints.min_size
         return self._on_limit(self._cramped, f"the limit that min_size={size} sets")
@@ -142,14 +146,14 @@ class Doubts:
         low, high = constraints.bounds
         if constraints.candidates is not None:
             low, high = constraints.usable_candidates[[0, -1]]
-        at_end = np.isin(self.found.knots[self.term], [low, high]) & ~self._cramped
+        knots = self.found.knots[self.term]
+        at_end = ((knots == low) | (knots == high)) & ~self._cramped
         at_end &= self.found.movable[self.term]
         if not at_end.any():
             return None
         anywhere = constraints.values if self._searched.basis.jump else None
-        better = self._better_under(
-            replace(constraints, bounds=(-np.inf, np.inf), candidates=anywhere)
-        )
+        unbounded = replace(constraints, bounds=(-np.inf, np.inf), candidates=anywhere)
+        better = self._better_under(unbounded, self.found.movable[self.term])
         if better is None or ((low <= better) & (better <= high)).all():
             return None
         return self._on_limit(at_end, "the edge of its bounds or candidates")

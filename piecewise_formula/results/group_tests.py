@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, padded
 from ..inference.estimate import TestResult
 from ..inference.found import FoundKnots
 from ..inference.groups import contrasts_test, levels_test
@@ -40,7 +40,7 @@ def compare_groups(uncertainty: Uncertainty, lines: Sequence[Line], what: str) -
             f"find_knots('y ~ g + segment({line.name}, find=1, by=g)', data)."
         )
     rows = _differences(lines, with_levels=what == "lines")
-    rows = np.pad(rows, [(0, 0), (0, uncertainty.n_found)])
+    rows = padded(rows, uncertainty.n_found)
     estimate = uncertainty.method().estimate
     if uncertainty.method() is not uncertainty.profile:
         return estimate.test(rows, _NULLS[what])

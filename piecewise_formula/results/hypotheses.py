@@ -3,7 +3,7 @@
 import numpy as np
 import scipy
 
-from ..arrays import Array
+from ..arrays import Array, padded
 from ..inference.estimate import TestResult
 from ..inference.linearity import sup_test
 from ..models.refit import NotRepeatable, Refitter
@@ -17,7 +17,7 @@ def linearity(uncertainty: Uncertainty, lines: list[Line]) -> TestResult:
     tested = [term for line in lines if (term := uncertainty.term_of(line)) is not None]
     if uncertainty.search is None or not tested:
         changes = np.vstack([in_any_group(line).changes().rows for line in lines])
-        changes = np.pad(changes, [(0, 0), (0, uncertainty.n_found)])
+        changes = padded(changes, uncertainty.n_found)
         return uncertainty.method().estimate.test(changes, "the slope does not change at any knot")
 
     found = uncertainty.search.found

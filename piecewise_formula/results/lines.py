@@ -1,5 +1,6 @@
 """One broken line of a fit."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -101,7 +102,7 @@ class Line:
     @cached_property
     def counts(self) -> Array:
         """The fitted rows that have any weight, shaped (cells, segments)."""
-        n_cells = int(np.prod([len(factor.levels or ()) for factor in self.groupings]))
+        n_cells = math.prod(len(factor.levels or ()) for factor in self.groupings)
         weights = self.fit.adapter.weights
         used = slice(None) if weights is None or weights.all() else weights[self.rows] > 0
         x = self.x[used]

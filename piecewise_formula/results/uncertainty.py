@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Array, null_space
+from ..arrays import Array, null_space, padded
 from ..formulas.design import Factor
 from ..inference.contrasts import Contrasts
 from ..inference.estimate import Estimate, estimable
@@ -104,8 +104,8 @@ class Uncertainty:
         found = self.search.found
         own = self.fit.estimate
         assert own.null_space is not None
-        params = np.pad(own.params, (0, found.n_found))
-        undetermined = np.pad(own.null_space, [(0, 0), (0, found.n_found)])
+        params = padded(own.params, found.n_found)
+        undetermined = padded(own.null_space, found.n_found)
         is_ordinary = self.fit.adapter.sums_squares and not self.fit.adapter.dependence.robust
         if is_ordinary and not self.fit.n_held:
             dispersion = self.linearised.pooled[0] if self.df > 0 else np.nan

@@ -151,7 +151,7 @@ class Counting:
                 reach = depth = min(self._next_reach(reach), max_knots)
             else:
                 depth = min(max(leader + _BEYOND_THE_LEADER, self.least_reach), reach)
-                gain = values[leader] - self.criterion(search.solutions()[: leader + 1])[leader]
+                gain = values[leader] - self.criterion(search.solutions()[: len(values)])[leader]
                 if gain < _SLIGHT and search.most_to_gain(depth) < _MARGIN:
                     break  # the grid all but held the knots, so a second look would add nothing
         return depth
@@ -198,8 +198,10 @@ class Counting:
             if count > leader
             and self.search.most_to_gain(count) < min(values[count] - values[leader], _MARGIN)
         }
+        if behind <= self._sharpened:
+            return contenders - behind
         self._sharpen(behind)
-        return contenders - behind
+        return self._contenders(depth, settled)
 
 
 def _evidence_of_pattern(residuals: Array) -> float:

@@ -22,7 +22,9 @@ def even_places(constraints: KnotConstraints, n_places: int) -> Array:
     if constraints.candidates is not None:
         even = thin(constraints.usable_candidates, n_places)
     elif per_gap:
-        even = _at_ranks(constraints, np.arange((first - 1) * per_gap, last * per_gap) / per_gap)
+        return _at_ranks(
+            constraints, np.arange((first - 1) * per_gap, last * per_gap + 1) / per_gap
+        )
     else:
         in_rank = _at_ranks(constraints, np.linspace(first, last, n_places).round())
         in_x = np.linspace(*constraints.limits, n_places // _PLACES_PER_EVEN_X)

@@ -6,6 +6,7 @@ from ..arrays import Array, thin
 from ..messages import progress
 from .climb import Climb
 from .counts import Search
+from .exchange import insertions_on_grid
 from .grid import even_places, places_around, spikes
 from .loss import LeastSquaresLoss, with_knot
 from .pairs import best_pairs
@@ -38,14 +39,18 @@ class LeastSquaresSearch(Search):
         self._coarse = whole
         self._programme: Programme | None = None
 
+    @property
+    def _has_fine_grid(self) -> bool:
+        """Whether the survey has every value. An exact search then costs less than a rough one."""
+        return len(self.constraints.values) <= _LEAST_PLACES and self.whole.scan is not None
+
     def near_spikes(self) -> Array:
+        if self._has_fine_grid:
+            return super().near_spikes()
         return places_around(self.constraints, spikes(self.whole.rows, _N_SPIKES))
 
     def most_to_gain(self, count: int) -> float:
-        is_fine = len(self.constraints.values) <= _LEAST_PLACES and self.whole.scan is not None
-        if is_fine and not self._is_exact(count):
-            return _GAIN_OVER_A_FINE_GRID
-        return super().most_to_gain(count)
+        return _GAIN_OVER_A_FINE_GRID if self._has_fine_grid else super().most_to_gain(count)
 
     def reach(self, count: int) -> None:
         if self._is_exact(count):
@@ -60,16 +65,27 @@ class LeastSquaresSearch(Search):
     def survey(self, reach: int, hints: Array) -> None:
         if not reach:
             self.offer_best(self.whole, self.given[None], proven=True)
-            return
+        rough = []
+        for count in range(1, reach + 1):
+            if self._has_fine_grid and self._is_exact(count):
+                self.settle(count)
+            else:
+                rough.append(count)
+        if rough:
+            self._survey_on_grid(rough, hints)
+
+    def _survey_on_grid(self, counts: list[int], hints: Array) -> None:
+        reach = counts[-1]
         n_places = max(_LEAST_PLACES, _PLACES_PER_KNOT * reach)
         places = np.union1d(even_places(self.constraints, n_places), hints)
         self._coarse = self.whole.on(self.whole.rows.exact_at(places))
-        self.offer_best(self._coarse, self.given[None], proven=True)
+        if 0 not in self.best:
+            self.offer_best(self._coarse, self.given[None], proven=True)
 
         even_knots = thin(places[self.term.movable(places)], reach + 2)[1:-1]
         reference = np.union1d(self.given, even_knots)
         self._programme = Programme(self._coarse, reference, places, probes=())
-        for count in progress(range(1, reach + 1), "Surveying knots"):
+        for count in progress(counts, "Surveying knots"):
             self.offer_best(self._coarse, self._programme.best(len(self.given) + count, 1))
             if count not in self.best:  # the knots barely fit, so the grid may have no room
                 self.offer_best(self.whole, self.constraints.pack(self.given, count)[None])
@@ -78,7 +94,10 @@ class LeastSquaresSearch(Search):
         if self._is_exact(count):
             self.settle(count)
             return
-        climb = Climb(self.whole, self._coarse, self.best[count].knots[None])
+        starts = self.best[count].knots[None]
+        if self._has_fine_grid:  # beside a steep segment even that grid misleads
+            starts = np.vstack([starts, insertions_on_grid(self.whole, self.best[count - 1].knots)])
+        climb = Climb(self.whole, self._coarse, starts)
         climb.focus()
         self._record(climb)
 

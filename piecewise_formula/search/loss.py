@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, distinct, dot, residualize, thin
+from ..arrays import Array, distinct, dot, padded, residualize, thin
 from ..messages import progress
 from ..objectives.base import Fit
 from ..objectives.cone import project
@@ -214,7 +214,7 @@ class LeastSquaresLoss(KnotLoss):
     ) -> Array:
         """The best parameters of unit columns that have the term's shape, from the free ones."""
         rows = self.term.inequalities(n_knots)
-        rows = np.pad(rows, [(0, 0), (0, params.shape[1] - rows.shape[1])]) / lengths[:, None]
+        rows = padded(rows, params.shape[1] - rows.shape[1]) / lengths[:, None]
         broken = np.flatnonzero(wanted & (dot(rows, params[:, None]) < 0).any(axis=1))
         roots = np.linalg.cholesky(gram[broken])
         inverses = np.linalg.inv(roots)

@@ -13,6 +13,8 @@ from .loss import LeastSquaresLoss, local_minima, with_knot
 
 # Gaps whose ends are tried first, for a loss that rules out most of the others.
 _FIRST_GAPS = 4
+# Up to this many gaps, trying them all at once is quicker.
+_FEW_GAPS = 40
 # By how many values a knot is shifted in search of a shallow minimum.
 _SHIFTS = np.array([-9, -6, -4, -3, -2, -1, 0, 1, 2, 3, 5, 8])
 
@@ -22,11 +24,18 @@ def best_pairs(loss: LeastSquaresLoss, base: Array) -> Array:
     if loss.term.constraints.candidates is not None:
         return _best_from(loss, base, loss.places)[0]
     gaps = loss.gaps
-    inner, lower_bounds = _inner_pairs(loss, base)
+    # The seeds are a free jump in each gap. If there are few, a knot on each value comes along.
+    n_gaps = len(gaps.low)
+    on_values = loss.places if n_gaps <= _FEW_GAPS else loss.places[:0]
+    seeded, losses, places = _scans_beside_jumps(loss, base, on_values)
+    inner = _inner_pair(loss, base, losses[:n_gaps], places[:n_gaps])
+    if len(on_values):
+        return np.vstack([inner, _best_of(seeded[n_gaps:], losses[n_gaps:], places[n_gaps:])[0]])
 
     def best_from_ends(among: Array) -> tuple[Array, float]:
         return _best_from(loss, base, np.union1d(gaps.low[among], gaps.high[among]))
 
+    lower_bounds = losses.min(axis=1)  # no pair with a knot in a gap beats a jump there
     order = np.argsort(lower_bounds)
     first, to_beat = best_from_ends(order[:_FIRST_GAPS])
     rest = order[_FIRST_GAPS:]
@@ -63,29 +72,38 @@ def _best_from(loss: LeastSquaresLoss, base: Array, seeds: Array) -> tuple[Array
     seeded = seeded[loss.term.constraints.allows(seeded)]
     if not len(seeded):
         return np.empty((0, len(base) + 2)), np.inf
-    losses, places = loss.insertions(seeded)
+    return _best_of(seeded, *loss.insertions(seeded))
+
+
+def _best_of(seeded: Array, losses: Array, places: Array) -> tuple[Array, float]:
+    """From the scans of some sets, the best with one more knot, and its loss."""
     seed, gap = np.unravel_index(losses.argmin(), losses.shape)
     return np.sort(np.append(seeded[seed], places[seed, gap]))[None], losses[seed, gap]
 
 
-def _inner_pairs(loss: LeastSquaresLoss, base: Array) -> tuple[Array, Array]:
-    """The best set with both new knots inside gaps, if there is any, and a bound for each gap.
-
-    With a free jump in one gap, a scan places the other knot. No pair with a knot in that gap can
-    fit better. If the knot falls inside its own gap both ways round, the lines meet in both.
-    """
+def _scans_beside_jumps(
+    loss: LeastSquaresLoss, base: Array, continuous: Array
+) -> tuple[Array, Array, Array]:
+    """The base with a jump in each gap, then with each `continuous` knot, and their scans."""
     term = loss.term
-    low, high = loss.gaps.low, loss.gaps.high
-    middles = (low + high) / 2
-    seeded = with_knot(base[None], middles)
+    middles = (loss.gaps.low + loss.gaps.high) / 2
+    seeded = with_knot(base[None], np.append(middles, continuous))
     last_on_left = term.x[loss.gaps.split - 1]
-    steps = term.basis.passed(term.x, np.maximum(middles, last_on_left))[:, None] * term.multipliers
-    _, losses, places = loss.scanned(seeded, extra=steps)
+    steps = np.zeros((len(seeded), 1, len(term.x)))
+    steps[: len(middles), 0] = term.basis.passed(term.x, np.maximum(middles, last_on_left))
+    _, losses, places = loss.scanned(seeded, extra=steps * term.multipliers)
     losses[~term.constraints.allows(seeded)] = np.inf
-    inside = np.isfinite(losses) & (low < places) & (places < high)
+    return seeded, losses, places
+
+
+def _inner_pair(loss: LeastSquaresLoss, base: Array, losses: Array, places: Array) -> Array:
+    """The best set with both new knots inside gaps, if there is any, from the scans beside jumps.
+
+    If the scanned knot falls inside its own gap both ways round, the lines meet in both.
+    """
+    inside = np.isfinite(losses) & (loss.gaps.low < places) & (places < loss.gaps.high)
     first, second = np.nonzero(np.triu(inside & inside.T, 1))
     best = np.argsort(losses[first, second])[:1]
     first, second = first[best], second[best]
     bases = np.tile(base, (len(best), 1))
-    sets = np.column_stack([bases, places[second, first], places[first, second]])
-    return np.sort(sets, axis=1), losses.min(axis=1)
+    return np.sort(np.column_stack([bases, places[second, first], places[first, second]]), axis=1)

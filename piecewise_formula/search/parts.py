@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import RANK_TOLERANCE, Array, dot, orthonormal, residualize, triangle
+from ..arrays import RANK_TOLERANCE, Array, dot, orthonormal, padded, residualize, triangle
 from ..objectives.base import Fit, WeightedResponse
 from ..objectives.least_squares import LeastSquares
 from .problem import Problem
@@ -79,6 +79,8 @@ class Parts:
     def without(self, indices: Sequence[int]) -> Part:
         """On all the rows, the first of these terms beside the columns of every other."""
         problem = self.problem
+        if len(self.knots) == 1:
+            return Part(problem, np.arange(len(problem.fixed)))
         others = [index for index in range(len(self.knots)) if index not in indices]
         widths = [term.width(len(own)) for term, own in zip(problem.terms, self.knots, strict=True)]
         sizes = [len(problem.fixed), *widths, *map(len, self.steps)]
@@ -159,13 +161,13 @@ class _Family:
         anchors = WeightedResponse(anchored[-1], np.full(n_anchors, weight))
 
         kept = self.used[index] | self.shared
-        fixed = np.pad(self.whole.problem.fixed[np.ix_(kept, rows)], [(0, 0), (0, n_anchors)])
+        fixed = padded(self.whole.problem.fixed[np.ix_(kept, rows)], n_anchors)
         fixed[self.shared[kept], len(rows) :] = anchored[:-1]
         term = self.parts.problem.terms[index]
         term = replace(
             term,
             x=np.append(term.x[rows], np.full(n_anchors, term.constraints.values[-1])),
-            multipliers=np.pad(term.multipliers[:, rows], [(0, 0), (0, n_anchors)]),
+            multipliers=padded(term.multipliers[:, rows], n_anchors),
             order=np.append(rows.searchsorted(term.order), len(rows) + np.arange(n_anchors)),
             member=None,
         )

@@ -21,6 +21,8 @@ _TRUST = 1e-13
 _LEAST_LENGTH = 1e-300
 # Gaps at a time, so that the arithmetic stays in the cache.
 _BLOCK = 8192
+# Up to this many rows, one product with all the steps and hinges is quicker than running sums.
+_FEW_ROWS = 64
 
 
 class _Side(NamedTuple):
@@ -70,6 +72,7 @@ class Scan:
         self.far = np.concatenate([gaps.high[:turn], gaps.low[turn:]]) - self.anchor
         self.near[turn:] *= -1
         self.far[turn:] *= -1
+        self._columns = self._by_running_sums(np.eye(len(x))) if len(x) <= _FEW_ROWS else None
         self.gram = self._project(self._raw_gram(), rows.span)
 
     def _raw_gram(self) -> _Gram:
@@ -90,6 +93,12 @@ class Scan:
 
     def _inner_products(self, vectors: Array) -> tuple[Array, Array]:
         """The inner products of vectors (..., rows) with each gap's step and hinge."""
+        if self._columns is None:
+            return self._by_running_sums(vectors)
+        steps, hinges = self._columns
+        return vectors @ steps, vectors @ hinges
+
+    def _by_running_sums(self, vectors: Array) -> tuple[Array, Array]:
         steps, hinges = np.empty((2, *vectors.shape[:-1], len(self.anchor)))
         for side in self.sides:
             loaded = vectors[..., side.rows] * self.loading[side.rows]

@@ -132,7 +132,7 @@ def first_segments(series: Series, start: float, places: Array, splits: Array) -
 
 def cell_moments(series: Series, places: Array, splits: Array) -> Moments:
     """The moments of the rows between each place and the next, shaped (series, places)."""
-    sizes = np.diff(splits, prepend=0, append=len(series.x))
+    sizes = np.diff(np.concatenate([[0], splits, [len(series.x)]]))
     by_row = _row_moments(series, np.repeat(np.append(places[0], places), sizes))
     filled = np.flatnonzero(sizes[1:])
     moments = np.zeros((*by_row.shape[:-1], len(places)))

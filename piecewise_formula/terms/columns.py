@@ -35,7 +35,7 @@ def read(values: object, name: str) -> Values:
     """A copy of the values, as floats, dates or durations."""
     given = as_column(values, name)
     if isinstance(given.dtype, np.dtype) and given.dtype.kind in "iuf":
-        return np.array(given, dtype=float)
+        return (given if isinstance(given, np.ndarray) else given.to_numpy()).astype(float)
     column = pd.Series(given)
     present = column.dropna()
     is_time = column.dtype.kind in "mM"

@@ -18,6 +18,7 @@ sys.path.append(str(Path(__file__).parents[1]))
 from samples import rss  # noqa: E402
 
 ONE = "y ~ hinge(x, find=1)"
+AUTO = "y ~ segment(x, find='auto')"
 
 
 def counts(n, rng):
@@ -112,7 +113,7 @@ def clear_knots(n, count):
 
 def many_knots(n, count, with_peer=True):
     def search(data):
-        return find_knots("y ~ segment(x, find='auto')", data)
+        return find_knots(AUTO, data)
 
     data = clear_knots(n, count)
     seconds, res = timed(lambda: search(data), 2)
@@ -135,9 +136,9 @@ def with_interval(n):
     return row
 
 
-def registry(n_series, n=30):
+def registry(n_series, n=30, seed=0):
     """Yearly log rates, of which a third each have no, one and two knots."""
-    rng = np.random.default_rng(23)
+    rng = np.random.default_rng(23 + seed)
     x = 1995.0 + np.arange(n)
     frames = []
     for site in range(n_series):
@@ -149,22 +150,19 @@ def registry(n_series, n=30):
 
 
 def many_series(n_series):
-    def search():
-        return find_knots("y ~ segment(x, find='auto')", data.groupby("site"))
+    def seconds(data):
+        searching, fits = timed(partial(find_knots, AUTO, data.groupby("site")), 1e-9)
+        return searching, searching + timed(fits.segments, 1e-9)[0]
 
-    data = registry(n_series)
-    searching, fits = timed(search, 3)
-    seconds = searching + timed(fits.segments, 1e-9)[0]
-    row = {
-        "series": f"{n_series:,}",
-        "search": duration(searching),
-        "with its table": duration(seconds),
-    }
-    if n_series <= 100:
-        theirs = in_r("series", [data], [0])[0][0]
-        row |= {"peer": duration(theirs), "ratio": f"{theirs / seconds:.1f}x"}
-        by_wald = timed(lambda: search().segments(method="wald"), 3)[0]
-        row["with Wald's table, as R's"] = f"{theirs / by_wald:.1f}x"
+    # Each round has new data, so that no formula has been seen before.
+    is_small = n_series <= 100
+    frames = [registry(n_series, seed=seed) for seed in range(5 if is_small else 1)]
+    searching, in_all = np.median([seconds(data) for data in frames], axis=0)
+    row = {"series": f"{n_series:,}", "search": duration(searching)}
+    row["with its table"] = duration(in_all)
+    if is_small:
+        theirs = np.median([result[0] for result in in_r("series", frames, [0] * len(frames))])
+        row |= {"peer": duration(theirs), "ratio": f"{theirs / in_all:.1f}x"}
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
     return row | {"peak of the process": f"{megabytes:.0f} MB"}
 
