@@ -114,6 +114,65 @@ def test_anchors_give_what_all_the_rows_would(monkeypatch, response, model):
         assert_allclose((got - want) / np.diff(want), 0, atol=0.02)
 
 
+def eight_levels(n=100):
+    rng = np.random.default_rng(3)
+    g = np.repeat(np.arange(8), n)
+    df = pd.DataFrame({"g": g, "x": rng.uniform(0, 10, 8 * n), "z": rng.normal(size=8 * n)})
+    mean = rng.normal(0, 0.3, 8)[g] + df.z / 2 - abs(df.x - rng.uniform(4, 6, 8)[g])
+    df["subject"] = df.index // 5
+    df["y"] = mean + rng.normal(0, 0.5, 8 * n) + rng.normal(0, 0.5, 8 * n)[df.subject]
+    df["time"] = np.ceil(20 * rng.exponential(np.exp(-mean)))
+    return df.assign(died=rng.binomial(1, 0.9, 8 * n), sex=df.index % 2, visit=df.index % 5)
+
+
+COX = {"status": "died", "ties": "efron"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "start, model, arguments",
+    [
+        ("time ~ C(g)", smf.phreg, COX | {"strata": "sex"}),
+        ("time ~ 1", smf.phreg, COX | {"strata": "g"}),
+        ("y ~ C(g)", smf.quantreg, {"fit_kwargs": {"q": 0.7}}),
+        ("y ~ C(g)", smf.mixedlm, {"groups": "subject"}),
+    ],
+)
+def test_what_many_levels_share_can_be_held(monkeypatch, start, model, arguments):
+    def read():
+        formula = f"{start} + z + segment(x, find=1, by=g)"
+        res = find_knots(formula, eight_levels(), model, **arguments)
+        heights = res.knot_table(versus={"g": 2})[["height_lower", "height_upper"]]
+        return res._uncertainty.search.found, np.vstack([res.conf_int(), heights])
+
+    found, got = read()
+    assert found.parts[3].problem.fixed.shape[1] < 105
+    monkeypatch.setattr(Parts, "_working", None)
+    on_all_rows, want = read()
+    dispersion = found.problem.objective.dispersion(found.fit, 800)
+    assert found.fit.loss < on_all_rows.fit.loss + 0.1 * dispersion
+    errors = np.abs(got - want) / np.diff(want)
+    assert errors.max() < 0.15 and errors.mean() < 0.015
+
+
+@pytest.mark.parametrize(
+    "response, model, arguments, n_large",
+    [
+        ("y", smf.mixedlm, {"groups": "visit"}, 0),
+        ("y", smf.quantreg, {}, 300),
+        ("time", smf.phreg, COX, 300),
+    ],
+)
+def test_a_level_with_a_say_in_what_is_shared_keeps_all_the_rows(
+    response, model, arguments, n_large
+):
+    df = eight_levels()
+    df.loc[:n_large, "g"] = 0
+    res = find_knots(f"{response} ~ C(g) + segment(x, [5], find=0, by=g)", df, model, **arguments)
+    parts = res._uncertainty.search.found.parts
+    assert parts[0].rows is None and (parts[4].rows is None) == (not n_large)
+
+
 def test_a_level_s_problem_does_not_grow_with_the_levels():
     df = grouped(2000).assign(g=np.arange(2000) % 40)
     res = find_knots("y ~ C(g) + z + segment(x, [50], find=0, by=g)", df)

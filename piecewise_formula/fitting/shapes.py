@@ -46,11 +46,11 @@ def without_idle_knots(problem: Problem, knots: list[Array]) -> Settled:
             is_busy = ~(estimable(np.diff(slopes, axis=0), face) & estimable(jumps, face))
             rises = np.vstack([slopes, jumps[is_busy]])
             if estimable(rises[rises.any(axis=1)], face).any():
-                holding.add(term.member.family if term.member else -1 - index)
+                holding.add(problem.family_of(index))
         terms.append(_with_only(term, own, is_busy))
         busy_knots.append(own[is_busy])
     for index, term in enumerate(terms):
-        if (term.member.family if term.member else -1 - index) in holding:
+        if problem.family_of(index) in holding:
             terms[index] = replace(term, basis=replace(term.basis, kind="segment"))
     n_idle = {
         i: len(own) - len(busy) for i, (own, busy) in enumerate(zip(knots, busy_knots, strict=True))

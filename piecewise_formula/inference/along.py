@@ -102,7 +102,7 @@ class TraceReader:
         for remainder in self.contrasts.remainders:
             values += remainder(*self._whole_fits(term, trace))[:, which]
         own, shared = _roots(trace, rows)
-        variances = variances + dot(own, own) + dot(shared, shared)
+        variances = np.maximum(variances + dot(own, own) + dot(shared, shared), 0)
         cone = None
         if self.found.problem.terms[term].basis.shape:
             normals = self.found.inequalities
@@ -134,9 +134,13 @@ class TraceReader:
         if not outside.any():
             return inside, 0.0, 0.0
         fixed = trace.positions[: trace.shared_root.shape[1]]
-        loadings, variances = self.centre.regression(outside, fixed)
-        inside[..., : len(fixed)] += loadings
-        return inside, outside @ self.params - loadings @ self.params[fixed], variances
+        among = np.flatnonzero(~np.isin(fixed, trace.private))
+        loadings, left = self.centre.regression(outside, fixed[among])
+        # What is left has nothing to do with this level, but for a constant that the loss absorbs.
+        of_private = rows[0][:, trace.private] @ self.centre.unit_root.T[trace.private]
+        inside[..., among] += loadings
+        constants = outside @ self.params - loadings @ self.params[fixed[among]]
+        return inside, constants, dot(left, left + 2 * of_private)
 
     def _whole_fits(self, term: int, trace: Trace) -> tuple[list[Array], Array]:
         """Every term's knots, and all the coefficients, in each of the trace's fits."""

@@ -81,12 +81,12 @@ class Linearised:
         return outside @ span @ whiten(self.found.linearised_design()).T
 
     def regression(self, rows: Array, positions: Array) -> tuple[Array, Array]:
-        """How the contrasts vary with the parameters at `positions`, and the variance left."""
+        """How the contrasts vary with the parameters at `positions`, and a root of what is left."""
         mix = self.unit_root
         span, to_parameters = orthonormal(mix.T[positions])
         directions = rows @ mix.T
         left = residualize(directions, span)
-        return directions @ span.T @ to_parameters, dot(left, left)
+        return directions @ span.T @ to_parameters, left
 
     @cached_property
     def _robust(self) -> RobustVariance:

@@ -22,18 +22,23 @@ def relaxed(term: SearchedTerm) -> SearchedTerm:
 class OneTerm:
     """The problem for the term `index`, with the other terms linearised, and no min_size.
 
-    Its fixed columns have the model's parameters at `positions`, and `fit` is on its rows.
+    Its fixed columns have the model's parameters at `positions`, and `fit` is on its rows. Those at
+    the `private` ones belong to its level of by= alone.
     """
 
     def __init__(self, found: FoundKnots, index: int) -> None:
         part = found.linearised_parts[index]
+        if part.is_reference:  # its knots move every other level's constant
+            part = found.linearised_parts.without([index])
         problem = part.problem
         self.found = found
         self.fit = part.share_of(found.fit)
         self.index = index
         self.term = relaxed(problem.terms[0])
         shifts = len(found.params) + np.arange(found.n_found)
-        self.positions = np.append(found.order, shifts)[part.positions]
+        in_the_model = np.append(found.order, shifts)
+        self.positions = in_the_model[part.positions]
+        self.private = in_the_model[list(part.private)]
         fixed = problem.fixed
         if found.held[self.positions].any():  # the other terms keep the slopes that they hold
             fixed = fixed[~found.held[self.positions]]

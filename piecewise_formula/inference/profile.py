@@ -101,16 +101,14 @@ class Profile(IntervalMethod):
         A contrast of some levels of by= is all but linear in the knots of the other levels.
         """
         found = self.found
-        families = np.array(
-            [one.member.family if one.member else -1 for one in found.problem.terms]
-        )
-        concerned = np.ones((len(families), len(linearised)), bool)
-        for term in np.flatnonzero(families >= 0).tolist():
-            concerned[term] = linearised[:, found.positions(term).ravel()].any(axis=1)
+        concerned = np.ones((len(found.knots), len(linearised)), bool)
+        for term, searched in enumerate(found.problem.terms):
+            if searched.member:
+                concerned[term] = linearised[:, found.positions(term).ravel()].any(axis=1)
         for part in contrasts.moving:
             concerned[part.term] |= part.multipliers.any(axis=0)
-        for family in np.unique(families):
-            concerned[families == family] |= ~concerned[families == family].any(axis=0)
+        for family in found.problem.families.values():
+            concerned[family] |= ~concerned[family].any(axis=0)
         return concerned & (np.array(found.counts) > 0)[:, None]
 
     def _in_a_step(self, term: int, sets: Array, rows: Array) -> Array:

@@ -50,14 +50,16 @@ _MOST_MULTIPLIERS = 8
 class Trace:
     """The `fits` in order of place, and the root of the covariance that they share.
 
-    Both have the model's parameters at `positions`. `inflation` multiplies the cut-off of any
-    contrast. `least` is the lowest excess among the fits that the search itself could have chosen,
-    and `centre` is the index of the fit from which the excess is counted.
+    Both have the model's parameters at `positions`, some of them `private` to one level.
+    `inflation` multiplies the cut-off of any contrast. `least` is the lowest excess among the fits
+    that the search itself could have chosen, and `centre` is the index of the fit from which the
+    excess is counted.
     """
 
     fits: HeldFits
     shared_root: Array
     positions: Array
+    private: Array
     inflation: float
     least: float
     centre: int
@@ -92,7 +94,8 @@ class Tracer:
                 least = self._least(fits)
         inflation = JUMP_INFLATION if self.jump else self._inflation(whitened, dispersion, df)
         centre = int(fits.places.searchsorted(self.held.knot))
-        return Trace(fits, whitened.shared.root, self.held.positions, inflation, least, centre)
+        positions = self.held.positions, self.held.one.private
+        return Trace(fits, whitened.shared.root, *positions, inflation, least, centre)
 
     def _least(self, fits: HeldFits) -> float:
         return float(fits.excess[self.constraints.allows(fits.sets)].min(initial=0))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, padded
 from .base import Fit, WeightedResponse
 from .newton import Expansion, NewtonObjective
 
@@ -40,6 +40,14 @@ class Anchored(NewtonObjective):
         squares = self.anchors.weights @ (self.anchors.y - predictor[self._last]) ** 2
         return self.own.loss(predictor[self._first], nuisance) + float(squares)
 
+    def identifying(self, design: Array) -> Array:
+        return np.hstack([self.own.identifying(design[:, self._first]), design[:, self._last]])
+
+    def information(self, span: Array, predictor: Array, expansion: Expansion) -> Array:
+        own = expansion._replace(weights=expansion.weights[self._first])
+        of_own = self.own.information(span[:, self._first], predictor[self._first], own)
+        return of_own + (span[:, self._last] * self.anchors.weights) @ span[:, self._last].T
+
     def row_losses(self, fit: Fit) -> Array:
-        own = self.own.row_losses(replace(fit, predictor=fit.predictor[self._first]))
-        return np.append(own, np.zeros(self.n_anchors))
+        own = replace(fit, predictor=fit.predictor[self._first], weights=fit.weights[self._first])
+        return padded(self.own.row_losses(own), self.n_anchors)

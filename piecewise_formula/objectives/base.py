@@ -1,7 +1,7 @@
 """The interface of an objective, and what a fit at fixed knots returns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -12,6 +12,14 @@ from ..arrays import Array
 # A working residual grows as its weight vanishes, so weights are kept above this share of the
 # largest. Below it the working response would overflow in sums of squares.
 _LEAST_WORKING_WEIGHT = 1e-10
+# What a level shares with the others, like a variance or a baseline hazard, can be held at their
+# fit if it has less than this share of the rows. Its likelihood ratios then move by a few percent.
+_SMALL_SHARE = 1 / 6
+
+
+def is_small(n_own: Array | int, n_all: Array | int) -> bool:
+    """Whether a level has so few of some rows that it has little say in what they all share."""
+    return bool(np.all(n_own < _SMALL_SHARE * n_all))
 
 
 class WeightedResponse(NamedTuple):
@@ -72,8 +80,6 @@ class Objective(ABC):
     sums_squares: ClassVar[bool] = False
     #: Whether adding a constant to the predictor changes nothing, so that a design needs none.
     absorbs_constant: ClassVar[bool] = False
-    #: Whether the loss is a sum over the rows, so that it can be taken `on_rows`.
-    adds_over_rows: ClassVar[bool] = False
     #: The most places on a grid that are worth a fit each.
     max_grid: ClassVar[int] = 160
 
@@ -100,9 +106,27 @@ class Objective(ABC):
         """This objective of a resample, following the searched term as the original one does."""
         return self
 
+    def splits(self, levels: Sequence[Array]) -> list[bool]:
+        """For the rows of each level of by=, whether the loss can be taken `on_rows`."""
+        return [False] * len(levels)
+
     def on_rows(self, rows: Array, anchors: WeightedResponse, fit: Fit | None) -> "Objective":
         """The loss of some rows near a fit, plus the least-squares loss of a few more."""
         raise NotImplementedError
+
+    def whitened_on(
+        self, rows: Array, columns: Array, working: WeightedResponse, fit: Fit | None
+    ) -> Array:
+        """On a level's rows, some columns and then the response, as ordinary least squares."""
+        return np.vstack([columns, working.y[rows]]) * np.sqrt(working.weights[rows])
+
+    def absorbed(self, n_rows: int) -> Array:
+        """Columns that the loss takes up itself, so that only its working problem needs them."""
+        return np.ones((int(self.absorbs_constant), n_rows))
+
+    def absorbed_by_levels(self, n_rows: int) -> Array:
+        """Such columns as the loss no longer takes up once it is split `on_rows`."""
+        return self.absorbed(n_rows)
 
     def counted(self) -> Array | bool:
         """Which rows have any weight in the loss."""

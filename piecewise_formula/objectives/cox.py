@@ -5,7 +5,7 @@ so each row is at risk in one unbroken run of them. The working problem is that 
 model, in which a row's weight is its expected number of events.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,8 +13,13 @@ import numpy as np
 import scipy
 
 from ..arrays import Array, group_sums
-from .base import Dispersion, Fit, WeightedResponse
+from .anchored import Anchored
+from .base import Dispersion, Fit, WeightedResponse, is_small
 from .newton import AT_LIMIT, Expansion, NewtonObjective
+
+# A working problem has a constant for each stratum, unless it would have more than this many for
+# each level of by=, as with matched sets.
+_MOST_STRATA = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +60,13 @@ class RiskSets:
         )
         return cls(strata, first, stop, events, slots, tied_share, changes)
 
+    def on_rows(self, rows: Array) -> "RiskSets":
+        """Those of some whole strata. Slots serve as times."""
+        strata = np.unique(self.strata[rows], return_inverse=True)[1]
+        status = np.isin(rows, self.events)
+        efron = bool(self.tied_share.any())
+        return self.of(self.stop[rows], status, self.first[rows] + 1, strata, efron)
+
     def totals(self, columns: Array) -> Array:
         """The columns summed over the risk set of each event, shaped (columns, events)."""
         # Summing back from the last time adds small risk sets first, which keeps their digits.
@@ -94,6 +106,30 @@ class PartialLikelihood(NewtonObjective):
     has_exact_curvature = False
     absorbs_constant = True
     max_grid = 80
+
+    def absorbed_by_levels(self, n_rows: int) -> Array:
+        strata = self.risk_sets.strata
+        return 1.0 * (strata == np.arange(strata.max() + 1)[:, None])
+
+    def splits(self, levels: Sequence[Array]) -> list[bool]:
+        if self.risk_sets.strata.max() >= _MOST_STRATA * len(levels):
+            return super().splits(levels)
+        return [np.array_equal(*sizes) or is_small(*sizes) for sizes in map(self._sizes, levels)]
+
+    def _sizes(self, rows: Array) -> tuple[Array, Array]:
+        """In each stratum that has any of these rows: how many of them, and how many in all."""
+        strata, n_own = np.unique(self.risk_sets.strata[rows], return_counts=True)
+        return n_own, np.bincount(self.risk_sets.strata)[strata]
+
+    def on_rows(self, rows: Array, anchors: WeightedResponse, fit: Fit | None) -> Anchored:
+        assert fit is not None
+        if np.array_equal(*self._sizes(rows)):
+            offset = np.broadcast_to(self.offset, len(self.weights))[rows]
+            own = PartialLikelihood(self.risk_sets.on_rows(rows), self.weights[rows], offset)
+            return Anchored(own, anchors)
+        expected = fit.weights[rows]
+        events = np.isin(rows, self.risk_sets.events) * (expected > 0)
+        return Anchored(KnownBaseline(events, expected, fit.predictor[rows]), anchors)
 
     def _centred(self, columns: Array, weights: Array) -> Array:
         """The columns less their means in each stratum, which the baseline hazards take up."""
@@ -169,3 +205,41 @@ class PartialLikelihood(NewtonObjective):
         events = risk_sets.events
         scores[:, events] += (columns[:, events] - means) * self.weights[events]
         return scores
+
+
+class KnownBaseline(NewtonObjective):
+    """The Poisson model, in which rows have these `expected` events at the predictor `centre`."""
+
+    assumed = Dispersion(known=1.0)
+    max_grid = PartialLikelihood.max_grid
+
+    def __init__(self, events: Array, expected: Array, centre: Array) -> None:
+        self.events = events
+        self.expected = expected
+        self.centre = centre
+        self.weights = 1.0 * (expected > 0)
+
+    def first_guess(self) -> WeightedResponse:
+        return WeightedResponse(self.centre, self.expected)
+
+    def safe_predictor(self) -> Array:
+        return self.centre
+
+    def _means(self, predictor: Array) -> Array:
+        return self.expected * np.exp(predictor - self.centre)
+
+    def loss(self, predictor: Array, nuisance: Array | None) -> float:
+        return float(2 * scipy.special.kl_div(self.events, self._means(predictor)).sum())
+
+    def row_losses(self, fit: Fit) -> Array:
+        return 2 * scipy.special.kl_div(self.events, fit.weights)
+
+    def expand(self, predictor: Array, nuisance: Array | None) -> Expansion | None:
+        means = self._means(predictor)
+        if not np.isfinite(means).all():
+            return None
+        counted = predictor[self.weights > 0]
+        at_limit = bool(np.ptp(counted) > -np.log(AT_LIMIT)) if len(counted) else False
+        return Expansion(
+            (self.events - means) / np.where(means > 0, means, np.inf), means, at_limit
+        )

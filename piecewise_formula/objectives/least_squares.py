@@ -1,5 +1,6 @@
 """Least squares, with weights or with a known covariance of the errors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,7 +31,9 @@ class LeastSquares(Objective):
     n_anchors: int = 0
 
     sums_squares = True
-    adds_over_rows = True
+
+    def splits(self, levels: Sequence[Array]) -> list[bool]:
+        return [True] * len(levels)
 
     def on_rows(self, rows: Array, anchors: WeightedResponse, fit: Fit | None) -> "LeastSquares":
         y = np.append(self.y[rows], anchors.y)

@@ -17,7 +17,8 @@ import numpy as np
 import scipy
 
 from ..arrays import Array, orthonormal
-from .base import Fit, Objective
+from .base import Fit, Objective, WeightedResponse, is_small
+from .least_squares import LeastSquares
 
 # The gradient vanishes where a standard deviation is zero, so no search may start nearer.
 _LEAST_START = 0.05
@@ -81,6 +82,12 @@ class RandomEffects:
         own = np.arange(len(mix), starts[-1])
         pattern[own, own] = len(lower[0]) + np.repeat(np.arange(len(widths)), widths)
         return cls(directions, triangles, pattern, mix, sizes)
+
+    def of_groups(self, groups: Array, rows: Array) -> "RandomEffects":
+        """Those of some groups, which have these rows."""
+        depth = self.triangles.shape[1]
+        directions = self.directions[(depth * groups[:, None] + np.arange(depth)).ravel()][:, rows]
+        return replace(self, directions=directions, triangles=self.triangles[groups])
 
     def factor(self, theta: Array) -> Array:
         return np.append(theta, 0)[self.pattern]
@@ -163,6 +170,29 @@ class MixedLikelihood(Objective):
             groups.append(group._replace(correlated=np.hstack(parts)))
         return MixedLikelihood(self.y, groups)
 
+    @cached_property
+    def _group_of_row(self) -> Array:
+        numbers = np.empty(len(self.y), int)
+        for number, group in enumerate(self.groups):
+            numbers[group.rows] = number
+        return numbers
+
+    def splits(self, levels: Sequence[Array]) -> list[bool]:
+        n_groups = sum(len(np.unique(self._group_of_row[rows])) for rows in levels)
+        are_nested = n_groups == len(self.groups)
+        return [are_nested and is_small(len(rows), len(self.y)) for rows in levels]
+
+    def on_rows(self, rows: Array, anchors: WeightedResponse, fit: Fit | None) -> "KnownVariances":
+        assert fit is not None and fit.nuisance is not None
+        effects = self.effects.of_groups(np.unique(self._group_of_row[rows]), rows)
+        return KnownVariances(self.y[rows], effects, fit.nuisance, anchors)
+
+    def whitened_on(
+        self, rows: Array, columns: Array, working: WeightedResponse, fit: Fit | None
+    ) -> Array:
+        no_anchors = WeightedResponse(*np.empty((2, 0)))
+        return self.on_rows(rows, no_anchors, fit).whiten(np.vstack([columns, self.y[rows]]))
+
     def like(self, original: Objective) -> "MixedLikelihood":
         assert isinstance(original, MixedLikelihood)
         return replace(self, around_term=original.around_term)
@@ -207,6 +237,37 @@ class MixedLikelihood(Objective):
 
     def whitened_residual(self, fit: Fit) -> Array:
         return self.whiten((self.y - fit.predictor)[None], fit)[0]
+
+
+class KnownVariances(Objective):
+    """Least squares on some groups at a fit's `nuisance`, and after them on the `anchors`."""
+
+    has_exact_curvature = False
+    max_grid = MixedLikelihood.max_grid
+
+    def __init__(
+        self, y: Array, effects: RandomEffects, nuisance: Array, anchors: WeightedResponse
+    ) -> None:
+        self.effects = effects
+        self.theta = nuisance[:-1]
+        self.n_anchors = len(anchors.y)
+        self._n_own = len(y)
+        self._weights = np.append(np.full(len(y), 1 / nuisance[-1]), anchors.weights)
+        whitened = self.whiten(np.append(y, anchors.y)[None])[0]
+        self._ordinary = LeastSquares(whitened, np.ones(len(whitened)))
+
+    def whiten(self, columns: Array, fit: Fit | None = None) -> Array:
+        own = self.effects.whiten(columns[:, : self._n_own], self.theta)
+        return np.hstack([own, columns[:, self._n_own :]]) * np.sqrt(self._weights)
+
+    def whitened_residual(self, fit: Fit) -> Array:
+        return self._ordinary.y - self.whiten(fit.predictor[None])[0]
+
+    def fit(self, design: Array, start: Fit | None = None) -> Fit:
+        white = self._ordinary.fit(self.whiten(design))
+        residual = self.whiten(white.residual[None])[0] / self._weights
+        predictor = white.params @ design
+        return replace(white, predictor=predictor, residual=residual, weights=self._weights)
 
 
 class _Solved(NamedTuple):

@@ -7,14 +7,15 @@ that row, for as long as the loss falls. The row that it then meets takes the fr
 neighbouring knots, that takes only a few turns.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import scipy
 
-from ..arrays import Array, dot, orthonormal
-from .base import Fit, Objective
+from ..arrays import Array, dot, orthonormal, padded
+from .base import Fit, Objective, WeightedResponse, is_small
 
 # Ties could make the turns cycle. They are broken by noise of this share of a typical residual.
 _TIE_BREAKER = 1e-9
@@ -25,6 +26,10 @@ _TOLERANCE = 1e-9
 _MOST_PREFERENCE = 1e4
 # A cold start takes about five turns for each coefficient. This only ends a cycle.
 _MOST_TURNS_EACH = 200
+# An anchor's parabola becomes a polygon with corners this many standard errors apart, out to 4 on
+# each side. That is within a likelihood ratio of 0.02.
+_CORNER_SPACING = 0.25
+_CORNERS = _CORNER_SPACING * (np.arange(-16, 16) + 0.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,10 +117,66 @@ class CheckLoss(Objective):
         low, high = np.interp(self._window * ranks[-1], ranks, np.sort(free_errors))
         return float((high - low) / (self._window[1] - self._window[0]))
 
-    def row_losses(self, fit: Fit) -> Array:
-        errors = self.y - fit.predictor
+    def splits(self, levels: Sequence[Array]) -> list[bool]:
+        return [is_small(len(rows), len(self.y)) for rows in levels]
+
+    def on_rows(self, rows: Array, anchors: WeightedResponse, fit: Fit | None) -> Objective:
+        assert fit is not None
+        return AnchoredCheckLoss(CheckLoss(self.y[rows], self.q), anchors, fit)
+
+    def losses_at(self, predictor: Array) -> Array:
+        errors = self.y - predictor
         return errors * (self.q - (errors < 0))
+
+    def row_losses(self, fit: Fit) -> Array:
+        return self.losses_at(fit.predictor)
 
     def dispersion(self, fit: Fit, df: float) -> float:
         sparsity = 0.5 / fit.weights[0]
         return self.q * (1 - self.q) * sparsity / 2
+
+
+class AnchoredCheckLoss(Objective):
+    """The loss of the `own` rows, and after them the weighted squares of the `anchors`.
+
+    The simplex method sees each anchor as many rows. The sparsity is that of the `whole` fit.
+    """
+
+    has_exact_curvature = False
+
+    def __init__(self, own: CheckLoss, anchors: WeightedResponse, whole: Fit) -> None:
+        self.own = own
+        self.anchors = anchors
+        self.n_anchors = len(anchors.y)
+        self._n_own = len(own.y)
+        self._weights = np.append(np.full(len(own.y), whole.weights[0]), anchors.weights)
+        errors = np.sqrt(own.dispersion(whole, np.inf) / anchors.weights)[:, None]
+        # Rows of alternating sign make the polygon symmetric, whatever the quantile.
+        signs = (-1) ** np.arange(len(_CORNERS))
+        self._sizes = 2 * anchors.weights[:, None] * errors * _CORNER_SPACING * signs
+        corners = self._sizes * (anchors.y[:, None] + errors * _CORNERS)
+        self._simplex = CheckLoss(np.append(own.y, corners), own.q)
+
+    def _with_corners(self, columns: Array) -> Array:
+        corners = columns[:, self._n_own :, None] * self._sizes
+        return np.hstack([columns[:, : self._n_own], corners.reshape(len(columns), -1)])
+
+    def fit(self, design: Array, start: Fit | None = None) -> Fit | None:
+        near = start and replace(start, predictor=self._with_corners(start.predictor[None])[0])
+        fit = self._simplex.fit(self._with_corners(design), near)
+        if fit is None:
+            return None
+        predictor = fit.params @ design
+        own, at_anchors = np.split(predictor, [self._n_own])
+        misses = self.anchors.y - at_anchors
+        loss = self.own.losses_at(own).sum() + self.anchors.weights @ misses**2
+        residual = (fit.residual * fit.weights)[: self._n_own] / self._weights[0]
+        mix = orthonormal(design * np.sqrt(self._weights))[1]
+        residual = np.append(residual, misses)
+        return Fit(float(loss), fit.params, mix.T @ mix, predictor, residual, self._weights)
+
+    def row_losses(self, fit: Fit) -> Array:
+        return padded(self.own.losses_at(fit.predictor[: self._n_own]), self.n_anchors)
+
+    def dispersion(self, fit: Fit, df: float) -> float:
+        return self.own.dispersion(fit, df)

@@ -75,7 +75,8 @@ class Doubts:
         df = max(n_obs - len(self.found.params) - self.found.n_found, 1)
         if objective.sums_squares and objective.assumed.known is None:
             # The loss of a level of by= may be that of its own rows alone.
-            share = len(self._searched.order) / n_obs if objective.adds_over_rows else 1
+            is_alone = self._searched.member and self.found.parts[self.term].anchors
+            share = len(self._searched.order) / n_obs if is_alone else 1
             dispersion = better / (df * share)
         else:
             dispersion = objective.dispersion(self.found.fit, df)
@@ -119,9 +120,11 @@ class Doubts:
         problem = self.found.parts[self.term].problem
         term = problem.terms[0]
         staying = replace(term.basis, knots=self.found.knots[self.term][~which])
-        problem = replace(problem, terms=[replace(term, basis=staying, constraints=constraints)])
-        best = DEFAULT_SOLVER.solve(problem, int(which.sum()))[-1]
-        if not self._beats(self._loss, best.loss, _GAIN_OF_A_PLACE):
+        looser = replace(problem, terms=[replace(term, basis=staying, constraints=constraints)])
+        best = DEFAULT_SOLVER.solve(looser, int(which.sum()))[-1]
+        # A level's loss depends on where the others stood when it was searched.
+        now = problem.fit([self.found.knots[self.term]]) if self._searched.member else None
+        if not self._beats(now.loss if now else self._loss, best.loss, _GAIN_OF_A_PLACE):
             return None
         return best.knots[self._searched.movable(best.knots)]
 

@@ -3,9 +3,13 @@
 The levels of by= have no rows in common, and meet only in the columns that they share. All that the
 other levels say about those is a quadratic, which a few *anchor* rows can stand for. So a level's
 problem has its own rows and the anchors, and costs the same however many levels there are. That is
-exact for least squares, and as good as the working problem for a GLM.
+exact for least squares, and as good as the working problem for any other loss.
+
+Cox, quantile and mixed models share more: a baseline hazard, a sparsity, variances. Those are held
+at the whole fit, so only a level that has little say in them is split off.
 """
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -14,6 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import RANK_TOLERANCE, Array, dot, orthonormal, padded, residualize, triangle
+from ..objectives.absorbing import Absorbing
 from ..objectives.base import Fit, WeightedResponse
 from ..objectives.least_squares import LeastSquares
 from .problem import Problem
@@ -22,13 +27,17 @@ from .problem import Problem
 class Part(NamedTuple):
     """A `problem` with one term. Its fixed columns stand at `positions` among the parameters.
 
-    Unless `rows` is None, it has only those rows, and then the `anchors`.
+    Unless `rows` is None, it has only those rows, and then the `anchors`. The fixed columns at
+    the `private` positions have no other rows. It `is_reference` if it alone sets a constant that
+    the loss absorbs, from which the other levels' own constants are measured.
     """
 
     problem: Problem
     positions: Array
     rows: Array | None = None
     anchors: WeightedResponse | None = None
+    private: tuple[int, ...] = ()
+    is_reference: bool = False
 
     def share_of(self, fit: Fit) -> Fit:
         """A fit of the whole, as far as it gives this part's working problem."""
@@ -62,12 +71,12 @@ class Parts:
         self._families: dict[int, _Family] = {}
 
     def __getitem__(self, index: int) -> Part:
-        member = self.problem.terms[index].member
-        if member is None or self._working is None:
+        if index not in self._split_off or self._working is None:
             return self.without([index])
-        if member.family not in self._families:
-            self._families[member.family] = _Family(self, member.family, self._working)
-        return self._families[member.family].part(index)
+        family = self.problem.family_of(index)
+        if family not in self._families:
+            self._families[family] = _Family(self, self.problem.families[family], self._working)
+        return self._families[family].part(index)
 
     def move(self, index: int, knots: Array) -> None:
         """Hold a term at new knots from now on."""
@@ -90,20 +99,25 @@ class Parts:
         return Part(alone, np.flatnonzero(~np.isin(owners, indices)))
 
     @cached_property
-    def _working(self) -> WeightedResponse | None:
-        """The least-squares problem from which anchors are made, if they can be."""
-        objective = self.problem.objective
+    def _split_off(self) -> set[int]:
+        """The levels that can be searched on their own rows."""
+        problem = self.problem
+        by_level = [each for each in problem.families.values() if problem.terms[each[0]].member]
         # Anchors know of no shape but their own levels'.
-        shaped = {
-            term.member and term.member.family for term in self.problem.terms if term.basis.shape
-        }
-        families = {term.member.family for term in self.problem.terms if term.member}
-        is_foreign = self.problem.fixed_inequalities is not None or (
-            shaped and len(shaped | families) > 1
-        )
-        if is_foreign or not objective.adds_over_rows:
-            return None
-        if response := objective.as_least_squares():
+        shaped = {problem.family_of(i) for i, term in enumerate(problem.terms) if term.basis.shape}
+        others = shaped | {problem.family_of(each[0]) for each in by_level}
+        if problem.fixed_inequalities is not None or (shaped and len(others) > 1):
+            return set()
+        split_off: set[int] = set()
+        for each in by_level:
+            splits = problem.objective.splits([problem.terms[index].rows for index in each])
+            split_off.update(itertools.compress(each, splits))
+        return split_off
+
+    @cached_property
+    def _working(self) -> WeightedResponse | None:
+        """The least-squares problem from which anchors are made, if there is any fit."""
+        if response := self.problem.objective.as_least_squares():
             return response
         self.fit = self.fit or self.problem.fit(self.knots)
         return self.fit.working() if self.fit else None
@@ -112,17 +126,15 @@ class Parts:
 class _Family:
     """The levels of one term. Each has a *summary*: what its rows say of the shared columns."""
 
-    def __init__(self, parts: Parts, family: int, working: WeightedResponse) -> None:
+    def __init__(self, parts: Parts, levels: list[int], working: WeightedResponse) -> None:
         self.parts = parts
         self.working = working
-        self.rows = {
-            index: np.flatnonzero(term.member.rows)
-            for index, term in enumerate(parts.problem.terms)
-            if term.member and term.member.family == family
-        }
-        self.whole = parts.without(list(self.rows))
+        self.rows = {index: parts.problem.terms[index].rows for index in levels}
+        self.whole = parts.without(levels)
         fixed = self.whole.problem.fixed
-        self.used = {index: fixed[:, rows].any(axis=1) for index, rows in self.rows.items()}
+        absorbed = parts.problem.objective.absorbed_by_levels(fixed.shape[1])
+        self.fixed = np.vstack([fixed, absorbed]) if len(absorbed) else fixed
+        self.used = {index: self.fixed[:, rows].any(axis=1) for index, rows in self.rows.items()}
         self.shared = np.sum(list(self.used.values()), axis=0) > 1
         self.summaries: dict[int, Array] = {}
         for index in self.rows:
@@ -132,7 +144,7 @@ class _Family:
         """Take all that is a level's own out of the shared columns and the response."""
         parts = self.parts
         rows = self.rows[index]
-        fixed = self.whole.problem.fixed
+        fixed = self.fixed
         term = parts.problem.terms[index]
         term = replace(term, x=term.x[rows], multipliers=term.multipliers[:, rows])
         private = fixed[np.ix_(self.used[index] & ~self.shared, rows)]
@@ -144,9 +156,10 @@ class _Family:
             if fit and fit.face is not None:
                 columns = fit.face[:, len(alone.fixed) :] @ columns
         own = np.vstack([private, columns, parts.steps[index][:, rows]])
-        root = np.sqrt(self.working.weights[rows])
-        common = np.vstack([fixed[np.ix_(self.shared, rows)], self.working.y[rows]]) * root
-        left = residualize(common, orthonormal(own * root)[0])
+        both = np.vstack([own, fixed[np.ix_(self.shared, rows)]])
+        whitened = parts.problem.objective.whitened_on(rows, both, self.working, parts.fit)
+        common = whitened[len(own) :]
+        left = residualize(common, orthonormal(whitened[: len(own)])[0])
         left[dot(left, left) <= RANK_TOLERANCE**2 * dot(common, common)] = 0
         self.summaries[index] = triangle(left)
 
@@ -161,7 +174,7 @@ class _Family:
         anchors = WeightedResponse(anchored[-1], np.full(n_anchors, weight))
 
         kept = self.used[index] | self.shared
-        fixed = padded(self.whole.problem.fixed[np.ix_(kept, rows)], n_anchors)
+        fixed = padded(self.fixed[np.ix_(kept, rows)], n_anchors)
         fixed[self.shared[kept], len(rows) :] = anchored[:-1]
         term = self.parts.problem.terms[index]
         term = replace(
@@ -172,4 +185,17 @@ class _Family:
             member=None,
         )
         objective = self.parts.problem.objective.on_rows(rows, anchors, self.parts.fit)
-        return Part(Problem(fixed, [term], objective), self.whole.positions[kept], rows, anchors)
+        positions = self.whole.positions[kept[: len(self.whole.positions)]]
+        fixed, absorbed = np.split(fixed, [len(positions)])
+        is_shared, absorbed_is_shared = np.split(self.shared[kept], [len(positions)])
+        if len(absorbed):
+            objective = Absorbing(objective, absorbed)
+        n_anchored = len(orthonormal(absorbed[:, len(rows) :])[0])
+        return Part(
+            Problem(fixed, [term], objective),
+            positions,
+            rows,
+            anchors,
+            private=tuple(positions[~is_shared]),
+            is_reference=n_anchored < absorbed_is_shared.sum(),
+        )

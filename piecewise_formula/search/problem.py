@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -67,6 +68,11 @@ class SearchedTerm:
         return self.of(
             self.x[rows], self.multipliers[:, rows], self.basis, self.constraints, None, member
         )
+
+    @cached_property
+    def rows(self) -> Array:
+        """The rows of its level, or else all."""
+        return np.flatnonzero(self.member.rows) if self.member else np.arange(len(self.x))
 
     @property
     def steps_alone(self) -> bool:
@@ -166,6 +172,19 @@ class Problem:
     objective: Objective
     fixed_inequalities: Array | None = None
 
+    def family_of(self, index: int) -> int:
+        """A number that a term shares with the other levels of its by=, and with no other term."""
+        member = self.terms[index].member
+        return member.family if member else -1 - index
+
+    @cached_property
+    def families(self) -> dict[int, list[int]]:
+        """The terms of each family."""
+        families: dict[int, list[int]] = {}
+        for index in range(len(self.terms)):
+            families.setdefault(self.family_of(index), []).append(index)
+        return families
+
     @property
     def nearly_quadratic(self) -> bool:
         """Whether the working least-squares problem can stand in for the objective, near a fit."""
@@ -183,10 +202,9 @@ class Problem:
 
     @property
     def working_fixed(self) -> Array:
-        """The working problem's fixed columns. It needs the constant that an objective absorbs."""
-        if not self.objective.absorbs_constant:
-            return self.fixed
-        return np.vstack([self.fixed, np.ones(self.fixed.shape[1])])
+        """The working problem's fixed columns. It needs those that an objective absorbs."""
+        absorbed = self.objective.absorbed(self.fixed.shape[1])
+        return np.vstack([self.fixed, absorbed]) if len(absorbed) else self.fixed
 
     def design(self, knots: Sequence[Array]) -> Array:
         """The fixed columns, and then each term's columns at its knots."""

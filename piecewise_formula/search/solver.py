@@ -83,7 +83,7 @@ class Solver(ABC):
         if len(counts) == 1:
             return [self.solve_for(problem, counts[0])]
         forward = range(len(counts))
-        if len({term.member.family if term.member else term for term in problem.terms}) == 1:
+        if len(problem.families) == 1:
             return self._take_turns(problem, counts, forward)  # levels hardly compete
 
         def loss(run: list[list[Solution]]) -> float:
@@ -101,8 +101,10 @@ class Solver(ABC):
         knots = [term.basis.knots for term in problem.terms]
         best: list[list[Solution]] = [[] for _ in counts]
         waiting = list(turns)
+        fit = None
         for _ in range(_MAX_ROUNDS):
-            parts = Parts(problem, knots)
+            parts = Parts(problem, knots, fit=fit)
+            before = list(best)
             gained = []
             for index in progress(waiting, "Searching terms"):
                 alone = parts[index].problem
@@ -118,6 +120,10 @@ class Solver(ABC):
                     parts.move(index, knots[index])
             if not gained:
                 break
+            if parts.fit:  # the parts were only near the loss, so their gains may be false
+                last, fit = fit, problem.fit(knots, parts.fit)
+                if last and fit and fit.loss >= last.loss:
+                    return before
             # A level that has stood still once will hardly feel what the others do next.
             waiting = [i for i in waiting if i in gained or problem.terms[i].member is None]
         return best
