@@ -91,11 +91,14 @@ class Estimate:
 
     def errors(self, rows: Array) -> Array:
         """The contrasts' standard errors, with NaN where a sandwich is negative or has vanished."""
-        variances = dot(rows @ self.cov, rows)
+        used = np.flatnonzero(rows.any(axis=0))  # a level of by= has few of many parameters
+        rows = rows if len(used) == len(self.params) else rows[:, used]
+        cov = self.cov[used[:, None], used]
+        variances = dot(rows @ cov, rows)
         if self.ordinary_cov is None:
-            least = -_ROUNDING * dot(np.abs(rows) @ np.abs(self.cov), np.abs(rows))
+            least = -_ROUNDING * dot(np.abs(rows) @ np.abs(cov), np.abs(rows))
         else:
-            least = _VANISHED * dot(rows @ self.ordinary_cov, rows)
+            least = _VANISHED * dot(rows @ self.ordinary_cov[used[:, None], used], rows)
         return np.sqrt(np.where(variances >= least, np.maximum(variances, 0), np.nan))
 
     def test(self, rows: Array, null: str) -> TestResult:

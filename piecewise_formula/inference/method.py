@@ -1,6 +1,7 @@
 """The interface of an interval method, and Wald's."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -74,6 +75,7 @@ class Wald(IntervalMethod):
         margin = critical(alpha, self.estimate.df) * se
         return ContrastResult(value, se, pvalue, value - margin, value + margin)
 
+    @cached_property
     def shift_errors(self) -> Array:
         """The standard error of every found knot, which is NaN for one that has no step."""
         if self.found is None:
@@ -83,7 +85,7 @@ class Wald(IntervalMethod):
 
     def knots(self, term: int, alpha: float) -> KnotResult:
         assert self.found is not None
-        se = self.shift_errors()[self.found.among_found(term)]
+        se = self.shift_errors[self.found.among_found(term)]
         margin = critical(alpha, self.estimate.df) * se
         places = self.found.places(term)
         return KnotResult(se, places - margin, places + margin)

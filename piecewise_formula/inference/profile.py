@@ -31,7 +31,7 @@ class Profile(IntervalMethod):
     def __init__(self, wald: Wald, at_estimate: Linearised) -> None:
         self.wald = wald
         self.estimate = wald.estimate
-        self.profiles = KnotProfiles(at_estimate, wald.shift_errors())
+        self.profiles = KnotProfiles(at_estimate, wald.shift_errors)
         self.found = self.profiles.found
         self.linearised = self.profiles.linearised
 
