@@ -167,7 +167,10 @@ class HeldKnot:
         gradients = np.zeros_like(params)
         if self.one.term.basis.shape or not self.one.by_least_squares:
             # The batch is free, and only near the loss. It has given the roots.
-            loss = KnotLoss(whitened.rows.problem(), None) if whitened.rows else self._true_loss
+            loss = self._true_loss
+            if whitened.rows:
+                problem = whitened.rows.problem()
+                loss = KnotLoss(problem, problem.fit([self.knots]))
             for i, knots in enumerate(progress(sets, "Profiling a knot")):
                 fit = loss.fit(knots) if i or whitened.rows else self._fit_at_centre
                 losses[i] = fit.loss if fit else np.inf

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import scipy
 
-from ..arrays import Array, dot, null_space, orthonormal
+from ..arrays import Array, dot, null_space, orthonormal, padded
 from .base import Fit, Objective
 
 # Faces settle in two or three rounds. This only ends a cycle.
@@ -20,13 +20,19 @@ _ROUNDING = 1e-10
 
 
 def project(point: Array, normals: Array) -> tuple[Array, Array]:
-    """The nearest point at which `normals @ point` is nowhere negative, and which of those bind."""
+    """The nearest point at which `normals @ point` is nowhere negative, and which of those bind.
+
+    Both may have leading axes, for a batch.
+    """
     lengths = np.sqrt(dot(normals, normals))
-    units = normals / np.where(lengths > 0, lengths, 1)[:, None]
+    units = normals / np.where(lengths > 0, lengths, 1)[..., None]
     # Without a spare row, SciPy 1.15 goes wrong once as many normals bind as there are dimensions.
-    columns = np.vstack([units.T, np.zeros(len(units))])
-    pushes = scipy.optimize.nnls(columns, np.append(-point, 0))[0]
-    return point + pushes @ units, pushes > 0
+    columns = padded(units, 1).swapaxes(-1, -2)
+    targets = padded(-point, 1)
+    pushes = np.empty(lengths.shape)
+    for each in np.ndindex(point.shape[:-1]):
+        pushes[each] = scipy.optimize.nnls(columns[each], targets[each])[0]
+    return point + (pushes[..., None, :] @ units)[..., 0, :], pushes > 0
 
 
 def face_of(binding: Array) -> Array:
@@ -73,4 +79,6 @@ def fit_in_cone(
             binding = binding | broken(fit)
             fit = on_face(binding, fit)
         tried[key] = fit
+        if objective.as_least_squares():  # it is its own working problem
+            break
     return fit and min(filter(None, tried.values()), key=lambda one: one.loss)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..messages import progress
-from .exchange import Exchanges, best_shifts, exchanges_by_scan, exchanges_on_grid
+from .exchange import Exchanges, best_pair_shifts, best_shifts, exchanges_by_scan, exchanges_on_grid
 from .grid import even_places, places_around, spikes
 from .loss import LeastSquaresLoss, local_minima
 from .pairs import shifted_pairs
@@ -229,7 +229,10 @@ class Climb:
             moves.append(exchanges_by_scan(self.loss, knots).sets_below(self._within_a_polish))
         if not scans and few_knots:
             moves.append(best_shifts(self.loss, knots)[0])
-        if scans and few_knots and self.count > 1 and len(self.constraints.values) < _DENSE_VALUES:
+        shifts_pairs = few_knots and self.count > 1 and len(self.constraints.values) < _DENSE_VALUES
+        if shifts_pairs and self.loss.term.basis.shape and not self.loss.term.basis.jump:
+            moves.append(best_pair_shifts(self.loss, knots))
+        if shifts_pairs and scans:
             ceiling = least + _GAIN_PER_KNOT * (self.count - 1) * self.variance
             moves.append(shifted_pairs(self.loss, knots, ceiling))
         proposals = [self.rivals.untried(sets, self._affordable(_SETS_PER_MOVE)) for sets in moves]

@@ -1,5 +1,6 @@
 """Taking each knot out in turn, and putting it back wherever it does most good."""
 
+import itertools
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ _MINIMA_ON_GRID = 3
 # By how many values a knot is shifted, and how many of the best shifts are kept.
 _SHIFTS = np.array([-13, -8, -5, -3, -2, -1, 0, 1, 2, 4, 7, 12])
 _SHIFTS_KEPT = 3
+# Two neighbours go to the middle of their own gap, or of one of the three on either side.
+_PAIR_SHIFTS = np.arange(-3, 4) - 0.5
 
 
 class Exchanges(NamedTuple):
@@ -76,6 +79,21 @@ def best_shifts(loss: KnotLoss, knots: Array) -> tuple[Array, Array]:
     losses = loss.losses(sets)
     best = np.argsort(losses)[:_SHIFTS_KEPT]
     return sets[best], losses[best]
+
+
+def best_pair_shifts(loss: KnotLoss, knots: Array) -> Array:
+    """Sets with two neighbours moved into nearby gaps together, best first."""
+    places = loss.places
+    shifts = np.array(list(itertools.product(_PAIR_SHIFTS, repeat=2)))
+    shifted = []
+    for pair in itertools.pairwise(np.flatnonzero(loss.term.movable(knots))):
+        moved = np.tile(knots, (len(shifts), 1))
+        ranks = places.searchsorted(knots[list(pair)]) + shifts
+        moved[:, pair] = np.interp(ranks, np.arange(len(places)), places)
+        shifted.append(np.sort(moved))
+    sets = np.vstack(shifted)
+    losses = loss.losses(sets)
+    return sets[np.argsort(losses)[: np.isfinite(losses).sum()]]
 
 
 def exchanges_by_scan(loss: LeastSquaresLoss, knots: Array, loose: bool = False) -> Exchanges:

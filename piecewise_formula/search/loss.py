@@ -218,8 +218,9 @@ class LeastSquaresLoss(KnotLoss):
         broken = np.flatnonzero(wanted & (dot(rows, params[:, None]) < 0).any(axis=1))
         roots = np.linalg.cholesky(gram[broken])
         inverses = np.linalg.inv(roots)
-        for i, root, inverse in zip(broken, roots, inverses, strict=True):
-            params[i] = project(params[i] @ root, rows[i] @ inverse.T)[0] @ inverse
+        whitened = (params[broken, None] @ roots)[:, 0]
+        nearest, _ = project(whitened, rows[broken] @ inverses.swapaxes(1, 2))
+        params[broken] = (nearest[:, None] @ inverses)[:, 0]
         return params
 
     def losses(self, sets: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from ..arrays import Array, distinct
+from ..arrays import Array, distinct, padded
 from ..basis import Basis
 from ..objectives.base import Fit, Objective, WeightedResponse
 from ..objectives.cone import fit_in_cone
@@ -222,10 +222,18 @@ class Problem:
 
     def inequalities(self, knots: Sequence[Array], n_extra: int = 0) -> Array:
         """The contrasts that shapes keep at 0 or above, on the design and some extra columns."""
-        fixed = self.fixed_inequalities
-        own = [term.inequalities(len(one)) for term, one in zip(self.terms, knots, strict=True)]
-        blocks = [np.empty((0, len(self.fixed))) if fixed is None else fixed, *own]
-        return scipy.linalg.block_diag(*blocks, np.empty((0, n_extra)))
+        counts = tuple(map(len, knots))
+        if counts not in self._inequalities:
+            fixed = self.fixed_inequalities
+            own = [term.inequalities(count) for term, count in zip(self.terms, counts, strict=True)]
+            blocks = [np.empty((0, len(self.fixed))) if fixed is None else fixed, *own]
+            self._inequalities[counts] = scipy.linalg.block_diag(*blocks)
+        return padded(self._inequalities[counts], n_extra)
+
+    @cached_property
+    def _inequalities(self) -> dict[tuple[int, ...], Array]:
+        """By the terms' numbers of knots, as they are the same at every place."""
+        return {}
 
     def fit(
         self, knots: Sequence[Array], start: Fit | None = None, extra: Array | None = None

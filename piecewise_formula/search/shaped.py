@@ -1,9 +1,10 @@
 """The search under least squares for a line that must have a shape.
 
 The loss already keeps the shape, but the programme does not know of it, and there is no scan. If
-the free search's line has the shape, that settles it. Otherwise a climb has two more kinds of
-start. One is the best sets on a grid. The other is a free search on the *projection*: the best line
-that has the shape and a great many knots. What comes near that has all but the shape already.
+the free search's line has the shape, that settles it. Otherwise a climb has three more kinds of
+start: the best sets on a grid, the best narrow steps, and a free search on the *projection*: the
+best line that has the shape and a great many knots. What comes near that has all but the shape
+already.
 """
 
 import itertools
@@ -16,18 +17,23 @@ import numpy as np
 from ..arrays import Array, thin
 from .constraints import KnotConstraints
 from .least_squares import LeastSquaresSearch
-from .loss import LeastSquaresLoss
-from .polish import TOLERANCE
+from .loss import LeastSquaresLoss, local_minima
+from .polish import TOLERANCE, polish
 from .rows import SortedRows
 
 # The grid has as many places as keep its sets below this, and one knot gets no more than the
 # second.
 _MOST_SETS = 1500
 _MOST_PLACES = 300
-# Its best few local minima are starts.
+# Its best few local minima are starts, if they are among this many of its best sets.
 _N_STARTS = 10
+_MOST_RANKED = 300
 # For up to this many knots that grid is fine enough alone.
 _FINE_GRID_KNOTS = 2
+# A line that may not turn back takes up noise in narrow steps, which that grid misses. Those that
+# are this many places wide are tried everywhere, and the best few of each width are starts.
+_STEP_WIDTHS = (1, 2, 4)
+_N_STEPS = 3
 # The projection's knots.
 _PROJECTION_KNOTS = 120
 
@@ -37,6 +43,7 @@ class ShapedSearch(LeastSquaresSearch):
         super().__init__(whole)
         self._free = _free_search(whole.rows)
         self._free_reached: set[int] = set()
+        self._places = thin(whole.places, _MOST_PLACES)
 
     @cached_property
     def _projected(self) -> LeastSquaresSearch:
@@ -50,6 +57,11 @@ class ShapedSearch(LeastSquaresSearch):
         )
         fitted = rows.residual - dense.solve(places[None]).scores[0]
         return _free_search(replace(rows, residual=fitted))
+
+    @cached_property
+    def _view(self) -> LeastSquaresLoss:
+        """The rows, merged if they are many. It is exact at the places."""
+        return self.whole.on(self.whole.rows.exact_at(self._places))
 
     def reach(self, count: int) -> None:
         self.survey(count, self.given)
@@ -79,7 +91,20 @@ class ShapedSearch(LeastSquaresSearch):
         if count > _FINE_GRID_KNOTS:
             self._projected.reach(count)
             starts.append(self._projected.rivals(count)[:_N_STARTS])
-        return np.vstack(starts)
+        if count - 2 in self.best:
+            starts.append(self._best_steps(self.best[count - 2].knots))
+        return polish(self._view, np.vstack(starts), np.inf)[0]
+
+    def _best_steps(self, base: Array) -> Array:
+        """The base with two more knots close together, at the best few places for such a step."""
+        best = []
+        for width in _STEP_WIDTHS:
+            steps = np.column_stack([self._places[:-width], self._places[width:]])
+            sets = np.sort(np.hstack([steps, np.tile(base, (len(steps), 1))]))
+            best.append(
+                sets[local_minima(self._view.losses(sets), _N_STEPS)] if len(sets) else sets
+            )
+        return np.vstack(best)
 
     def _best_on_grid(self, count: int) -> Array:
         """Of all the sets on a grid, the best few that beat their neighbours."""
@@ -93,14 +118,10 @@ class ShapedSearch(LeastSquaresSearch):
         if not len(sets):
             return sets
         losses = self.whole.on(self.whole.rows.exact_at(places)).losses(sets)
-        order = np.argsort(losses)[: np.isfinite(losses).sum()]
-        kept: list[int] = []
-        for rank, index in enumerate(order):
-            if (np.abs(chosen[order[:rank]] - chosen[index]).max(axis=1) > 1).all():
-                kept.append(index)
-            if len(kept) == _N_STARTS:
-                break
-        return sets[kept]
+        order = np.argsort(losses)[: min(np.isfinite(losses).sum(), _MOST_RANKED)]
+        are_neighbours = np.abs(chosen[order, None] - chosen[order]).max(axis=2) <= 1
+        is_beaten = np.tril(are_neighbours, -1).any(axis=1)
+        return sets[order[~is_beaten][:_N_STARTS]]
 
 
 def _free_search(rows: SortedRows) -> LeastSquaresSearch:
