@@ -272,3 +272,15 @@ def test_many_knots_start_from_the_projection():
         lambda k: shaped_rss(data, np.sort(k).clip(0.1, 9.9), "increasing"), knots, method="Powell"
     )
     assert find_knots("y ~ hinge(x, find=8, shape='increasing')", data).ssr <= near_the_truth.fun
+
+
+@pytest.mark.parametrize(
+    "data, shape, witness",
+    [
+        pytest.param(wave(800, 150, 1), "increasing", [4.123754, 4.195893], id="a narrow step"),
+        pytest.param(wave(511, 60), "decreasing", [1.108158, 1.244113], id="a shallow minimum"),
+    ],
+)
+def test_two_knots_that_a_grid_steps_over(data, shape, witness):
+    res = find_knots(f"y ~ hinge(x, find=2, shape={shape!r})", data)
+    assert res.ssr <= shaped_rss(data, witness, shape) * (1 + 1e-6)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from samples import rss
+from samples import enumerate_optimum, rss
 from test_solver import problem_of
 
 from piecewise_formula.objectives.base import Dispersion
@@ -167,3 +167,13 @@ def test_a_clear_pattern_sends_the_survey_straight_to_many_knots(monkeypatch):
     )
     by_bic(*zigzag(2000, 25, 1)[:2])
     assert reaches[:2] == [10, 40]
+
+
+def test_a_count_that_looks_beaten_on_the_grid_may_yet_win():
+    x = np.arange(30.0)
+    y = np.array([31, 22, -1, 9, 26, -45, 18, -75, -35, -54, -64, -22, -93, -56, -47], float)
+    y = np.append(
+        y, [12, -38, -244, -314, -333, -341, -383, -367, -334, -356, -339, -322, -276, -338, -301]
+    )
+    found, losses = by_bic(x, y, max_knots=3)
+    assert len(found) == 3 and losses[3] == pytest.approx(enumerate_optimum(x, y, 3))

@@ -88,3 +88,27 @@ def test_a_date(df):
     res = find_knots("y ~ 0 + hinge(day, find=1, zero_at='2020-04-01')", df)
     assert_allclose(res.ssr, find_knots("y ~ 0 + hinge(x, find=1, zero_at=91)", df).ssr)
     assert_allclose(smf.ols(res.formula, df).fit().ssr, res.ssr)
+
+
+def far_from_the_point(seed, n, n_knots):
+    """A broken line that the data put nowhere near the point."""
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 10, n)
+    at = rng.uniform(-1, 11)
+    corners = np.r_[-1, np.sort(rng.uniform(1, 9, n_knots - seed % 3)), 11]
+    y = np.interp(x, corners, rng.normal(0, 2, len(corners))) + rng.normal(0, 0.5, n)
+    return pd.DataFrame({"x": x, "y": y}), at
+
+
+@pytest.mark.parametrize(
+    "seed, n, witness",
+    [
+        (1, 100, [6.603554, 6.832869, 6.922457]),
+        (45, 100, [1.637713, 2.083862, 2.526896, 4.855867, 5.731307, 8.74289, 9.084586, 9.205361]),
+        (71, 3000, [5.19275219, 8.463910332, 8.465306601, 8.468596029]),
+    ],
+)
+def test_knots_gather_at_a_point_that_the_data_contradict(seed, n, witness):
+    data, at = far_from_the_point(seed, n, len(witness))
+    res = find_knots(f"y ~ 0 + segment(x, find={len(witness)}, zero_at={at})", data)
+    assert res.ssr <= pinned_rss(data, witness, at) * (1 + 1e-6)

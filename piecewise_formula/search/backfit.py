@@ -6,6 +6,9 @@ from ..arrays import Array, orthonormal
 from .loss import LeastSquaresLoss
 from .segments import Series
 
+# A row that weighs this many times all the others holds a line, and leaves them enough digits.
+_PIN = 1e4
+
 
 class Backfit:
     """The fit at some knots, as a `series` of partial residuals for each multiplier.
@@ -27,11 +30,21 @@ class Backfit:
 
         weights = loadings**2
         self.series = Series(term.x, weights, loadings * residual + weights * self.heights(term.x))
+        for place in loss.rows.pin:
+            self.series = _pinned(self.series, place)
         self.residual_sd = np.sqrt(residual @ residual / n_rows)
 
     def heights(self, x: Array) -> Array:
         """The fitted line of each series at x."""
         return self._params @ self._basis.columns(x, self._knots)
+
+
+def _pinned(series: Series, place: float) -> Series:
+    """With one more row, so heavy that every line passes through 0 at this place."""
+    row = series.x.searchsorted(place)
+    weights = np.insert(series.weights, row, _PIN * series.weights.sum(axis=1), axis=1)
+    products = np.insert(series.products, row, 0, axis=1)
+    return Series(np.insert(series.x, row, place), weights, products)
 
 
 def _separated(multipliers: Array) -> Array:

@@ -163,6 +163,7 @@ class Climb:
     def _take_stock(self, fewer: Solution) -> bool:
         """Raise the effort if some knot proves to be weak, and say whether that is news."""
         is_weak = fewer.loss - self.rivals.least < _WEAK_KNOT * self.variance
+        is_weak |= len(self.whole.rows.pin) > 0  # the data may contradict it, and that misleads
         if not is_weak or self.effort is _IN_DOUBT:
             return False
         self.effort = _IN_DOUBT
@@ -259,7 +260,7 @@ class Climb:
         return sets[self.loss.losses(sets) < self._within_a_polish]
 
     def _grid(self) -> Array:
-        """Even places, the leaders' knots, and closer places around the best knots and oddities."""
+        """Even places, the leaders' knots, any pin, and closer ones around knots and oddities."""
         knots = self.rivals.sets[0]
         oddities = self._spikes
         if self.effort is _IN_DOUBT and self.loss.scan:
@@ -270,6 +271,7 @@ class Climb:
         parts = [
             even_places(self.constraints, self._n_places),
             self._leaders().ravel(),
+            self.constraints.snap(self.whole.rows.pin),
             places_around(self.constraints, knots, spacing),
             places_around(self.constraints, oddities),
         ]

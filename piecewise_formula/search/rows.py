@@ -57,6 +57,12 @@ class SortedRows:
         has_level = in_span(term.multipliers, span)
         return cls(term, span, residual, coordinates(fixed, span), explained, has_level)
 
+    @property
+    def pin(self) -> Array:
+        """The x, if there is any, at which the line must be 0."""
+        zero_at = self.term.basis.zero_at
+        return np.array([] if self.has_level or zero_at is None else [zero_at])
+
     def with_response(self, y: Array) -> "SortedRows":
         """The same rows with another response, which is already sorted and weighted."""
         explained, residual = _regress(y, self.span)

@@ -18,7 +18,7 @@ from ..arrays import Array, thin
 from .constraints import KnotConstraints
 from .least_squares import LeastSquaresSearch
 from .loss import LeastSquaresLoss, local_minima
-from .polish import TOLERANCE, polish
+from .polish import TOLERANCE
 from .rows import SortedRows
 
 # The grid has as many places as keep its sets below this, and one knot gets no more than the
@@ -93,7 +93,7 @@ class ShapedSearch(LeastSquaresSearch):
             starts.append(self._projected.rivals(count)[:_N_STARTS])
         if count - 2 in self.best:
             starts.append(self._best_steps(self.best[count - 2].knots))
-        return polish(self._view, np.vstack(starts), np.inf)[0]
+        return np.vstack(starts)
 
     def _best_steps(self, base: Array) -> Array:
         """The base with two more knots close together, at the best few places for such a step."""
