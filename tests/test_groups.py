@@ -331,6 +331,26 @@ def test_weak_jumps_at_one_place_are_seldom_told_apart(cov_type):
     assert sum(res.test_groups("knots").pvalue < 0.05 for res in fits) <= 5
 
 
+@pytest.mark.parametrize("jump", [0.5, 1])
+def test_a_jump_s_place_counts_for_what_its_random_walk_gains(jump):
+    rng = np.random.default_rng(0)
+    walks = np.cumsum(2 * jump * rng.normal(size=(4000, 2, 200)) - jump**2, axis=2)
+    mean_gain = walks.max(axis=(1, 2), initial=0).mean()
+    x = np.tile(np.arange(4000), 2)
+    df = pd.DataFrame({"x": x, "g": np.repeat(["a", "b"], 4000)})
+    df["y"] = jump * (x >= 1800) + rng.normal(size=8000)
+    res = find_knots("y ~ g + segment(x, find=1, jump=True, by=g)", df)
+    assert 1.1 < numerator_df(res.test_groups("knots")) / mean_gain < 1.4
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::piecewise_formula.PiecewiseWarning")
+def test_jumps_that_hardly_show_count_for_more():
+    formula = "y ~ g + segment(x, find=1, jump=True, by=g)"
+    fits = (find_knots(formula, level_pair(seed, 1)) for seed in range(200))
+    assert 0.02 <= np.mean([res.test_groups("lines").pvalue < 0.05 for res in fits]) <= 0.075
+
+
 def test_one_noisy_level_leaves_one_degree_of_freedom():
     """Of the two contrasts among three knots, that with the noisy level is nearly all the gain."""
     df = kinked(3000)

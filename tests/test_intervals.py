@@ -329,3 +329,24 @@ def test_two_knots_that_could_be_a_step_leave_the_slope_between_them_unbounded(t
     assert np.isinf(ends(res.segments(), "slope")).tolist() == [[0, 0], [0, 1], [0, 0]]
     assert np.isinf(ends(res.knot_table(), "slope_change")).tolist() == [[0, 1], [1, 0]]
     assert np.isfinite(res.get_prediction().conf_int()).all()
+
+
+def test_a_trace_of_refits_fills_in_where_the_interval_lies():
+    rng = np.random.default_rng(4)
+    x = rng.uniform(0, 10, 200)
+    data = pd.DataFrame({"x": x, "y": rng.poisson(np.exp(2 + 0.2 * np.minimum(x, 4)))})
+    res = find_knots(ONE, data, smf.poisson)
+    cutoff = res.plot_profile().axes[0].lines[2].get_ydata()[0]
+    slopes = []
+    for knot in np.linspace(*ends(res.knot_table(), "knot")[0], 40):
+        fit = sm.Poisson(data.y, np.c_[x**0, x.clip(None, knot), (x - knot).clip(0)]).fit(disp=0)
+        room = max(cutoff - 2 * (res.llf - fit.llf), 0)
+        slopes += [fit.params[1:] + side * np.sqrt(room) * fit.bse[1:] for side in (-1, 1)]
+    want = np.c_[np.min(slopes, axis=0), np.max(slopes, axis=0)]
+    assert_allclose((ends(res.segments(), "slope") - want) / np.diff(want), 0, atol=0.005)
+
+
+def test_a_trace_of_few_values_has_the_corner_at_each():
+    data = broken_line(np.random.default_rng(0), 30, 0.05, [0.4])
+    traced = find_knots(ONE, data)._uncertainty.profile.profiles.traces(0)[0].fits.places
+    assert np.isin(data.x[1:-1], traced).all()

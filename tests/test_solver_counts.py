@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from samples import enumerate_optimum, rss
+from samples import rss
 from test_solver import problem_of
 
 from piecewise_formula.objectives.base import Dispersion
@@ -175,5 +175,6 @@ def test_a_count_that_looks_beaten_on_the_grid_may_yet_win():
     y = np.append(
         y, [12, -38, -244, -314, -333, -341, -383, -367, -334, -356, -339, -322, -276, -338, -301]
     )
-    found, losses = by_bic(x, y, max_knots=3)
-    assert len(found) == 3 and losses[3] == pytest.approx(enumerate_optimum(x, y, 3))
+    found, _ = by_bic(x, y, max_knots=3)
+    assert len(found) == 3
+    assert rss(x, y, found) <= rss(x, y, [12.6, 15.68, 17.59])

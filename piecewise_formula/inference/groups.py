@@ -2,8 +2,8 @@
 
 The restricted model is searched too. What it loses is compared with chi-squared, whose degrees of
 freedom are the parameters that it lacks. A found knot counts for more than one, by the inflation of
-its own interval. Under a robust covariance the loss is scaled by the dispersions of the directions
-that the restriction takes away, as by Rao and Scott.
+its own interval, and a jump by its size (jump_gain.py). Under a robust covariance the loss is
+scaled by the dispersions of the directions that the restriction takes away, as by Rao and Scott.
 """
 
 from dataclasses import replace
@@ -16,13 +16,10 @@ from ..search.driver import DEFAULT_SOLVER
 from ..search.problem import Problem, SearchedTerm
 from .estimate import TestResult
 from .found import FoundKnots
+from .jump_gain import df_of_a_jump
 from .knot_profiles import KnotProfiles
 from .linearised import Linearised
 from .robust import Dispersions
-
-# The best place of a jump gains the larger of two chi-squared with two degrees of freedom, whose
-# mean is this.
-_DF_OF_A_JUMP = 3
 
 
 def contrasts_test(linearised: Linearised, rows: Array, values: Array, null: str) -> TestResult:
@@ -42,7 +39,8 @@ def levels_test(own: Linearised, fixed: Array, own_slopes: bool, null: str) -> T
     problem = found.problem
     count = found.counts[0]
     pooled = Problem(fixed, [_pooled(problem, own_slopes)], problem.objective)
-    shared = FoundKnots.at(pooled, [DEFAULT_SOLVER.solve_for(pooled, count)[-1].knots])
+    solutions = DEFAULT_SOLVER.solve_for(pooled, count)
+    shared = FoundKnots.at(pooled, [solutions[-1].knots])
     gain = max(shared.fit.loss - found.fit.loss, 0)
 
     # At the shared knots one linearised design holds the other, which shows what is restricted.
@@ -57,7 +55,8 @@ def levels_test(own: Linearised, fixed: Array, own_slopes: bool, null: str) -> T
     df: float = len(orthonormal(found.design())[0]) - len(orthonormal(shared.design())[0])
     n_places = found.n_found - count
     if problem.terms[0].basis.jump:
-        df += _DF_OF_A_JUMP * n_places
+        gain_of_last = solutions[-2].loss - solutions[-1].loss
+        df += n_places * df_of_a_jump(problem, shared, gain_of_last, of_knots.values.mean())
     else:
         df += n_places + _excess_of_knots(own, of_knots.values)
     return _compare(gain, dispersions, df, null)

@@ -198,10 +198,8 @@ class Counting:
             if count > leader
             and self.search.most_to_gain(count) < min(values[count] - values[leader], _MARGIN)
         }
-        if behind <= self._sharpened:
-            return contenders - behind
         self._sharpen(behind)
-        return self._contenders(depth, settled)
+        return contenders - behind
 
 
 def _evidence_of_pattern(residuals: Array) -> float:

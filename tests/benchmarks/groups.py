@@ -19,6 +19,11 @@ from covering import Truth, arma  # noqa: E402
 
 BEND = Truth(2, (0.3, -0.25), (5.7,))
 BY = "y ~ g + segment(x, find=1, by=g)"
+JUMPS = "y ~ g + segment(x, find=1, jump=True, by=g)"
+
+
+def jump_of(size):
+    return Truth(0, (0.1, 0.1), (4.4,), size)
 
 
 def groups(n_groups, n, errors, truth=BEND):
@@ -75,11 +80,9 @@ DESIGNS = {
         groups(2, 40, counts),
         {"model": smf.glm, "family": sm.families.Poisson()},
     ),
-    "a jump of 3 sd": (
-        "y ~ g + segment(x, find=1, jump=True, by=g)",
-        groups(2, 50, normal(1), Truth(0, (0.1, 0.1), (4.4,), 3)),
-        {},
-    ),
+    "a jump of 1 sd": (JUMPS, groups(2, 70, normal(1), jump_of(1)), {}),
+    "a jump of 1.5 sd, 3 groups": (JUMPS, groups(3, 80, normal(1), jump_of(1.5)), {}),
+    "a jump of 3 sd": (JUMPS, groups(2, 50, normal(1), jump_of(3)), {}),
     "a shared knot": ("y ~ segment(x, find=1) * g", groups(2, 50, normal(0.3)), {}),
     "a shared knot, HAC": (
         "y ~ segment(x, find=1) * g",
