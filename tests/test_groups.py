@@ -13,6 +13,7 @@ from samples import kinked, ols
 
 from piecewise_formula import PiecewiseResults, PiecewiseWarning, find_knots, hinge
 from piecewise_formula.search.parts import Parts
+from piecewise_formula.search.problem import Problem
 
 KNOTS = {"a": 30, "b": 55, "c": 70}
 BY = "y ~ g + segment(x, find=1, by=g)"
@@ -171,6 +172,23 @@ def test_a_level_with_a_say_in_what_is_shared_keeps_all_the_rows(
     res = find_knots(f"{response} ~ C(g) + segment(x, [5], find=0, by=g)", df, model, **arguments)
     parts = res._uncertainty.search.found.parts
     assert parts[0].rows is None and (parts[4].rows is None) == (not n_large)
+
+
+def test_levels_are_searched_on_all_rows_if_their_parts_lead_to_no_fit(monkeypatch):
+    formula = "y ~ C(g) + segment(x, find=1, by=g)"
+    df = eight_levels(20)
+    fit = Problem.fit
+    has_failed = []
+
+    def failing_once(problem, knots, *others):
+        if len(knots) == 8 and len(knots[0]) and not has_failed:
+            return has_failed.append(True)
+        return fit(problem, knots, *others)
+
+    monkeypatch.setattr(Problem, "fit", failing_once)
+    got = find_knots(formula, df, smf.mixedlm, groups="subject").formula
+    monkeypatch.setattr(Parts, "_working", None)
+    assert has_failed and got == find_knots(formula, df, smf.mixedlm, groups="subject").formula
 
 
 def test_a_level_s_problem_does_not_grow_with_the_levels():

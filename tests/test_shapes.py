@@ -284,3 +284,15 @@ def test_many_knots_start_from_the_projection():
 def test_two_knots_that_a_grid_steps_over(data, shape, witness):
     res = find_knots(f"y ~ hinge(x, find=2, shape={shape!r})", data)
     assert res.ssr <= shaped_rss(data, witness, shape) * (1 + 1e-6)
+
+
+def test_each_of_many_held_slopes_has_an_interval():
+    rng = np.random.default_rng(0)
+    g = np.arange(400) % 10
+    data = pd.DataFrame({"g": g, "x": rng.uniform(0, 10, 400)})
+    data["y"] = -(0.1 + g / 20) * data.x + rng.normal(size=400)
+    res = find_knots("y ~ C(g) + segment(x, find=0, by=g, shape='increasing')", data)
+    room = res.scale * scipy.stats.t.ppf(0.975, res.df_resid) ** 2
+    for (_, rows), upper in zip(data.groupby("g"), res.segments().slope_upper, strict=True):
+        rise = len(rows) * (np.var(rows.y - upper * rows.x) - np.var(rows.y))
+        assert rise == pytest.approx(room, rel=1e-4)

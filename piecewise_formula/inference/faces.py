@@ -14,7 +14,7 @@ import numpy as np
 from ..arrays import Array, dot
 
 # The faces of this many inequalities are all tried. The others are the least in doubt, and stay as
-# they are at the estimate.
+# they are at the estimate, but for one at a time.
 _MOST_IN_DOUBT = 6
 # What is left of a variance below this share of it is rounding.
 _ROUNDING = 1e-10
@@ -58,11 +58,10 @@ class Cone(NamedTuple):
         forces = np.linalg.lstsq(normals[centre].T, self.gradient[centre], rcond=None)[0]
         by_doubt = np.argsort(at_estimate + np.abs(forces))
         in_doubt, settled = np.split(by_doubt, [_MOST_IN_DOUBT])
-        binding = settled[np.abs(forces[settled]) > at_estimate[settled]]
         with_normals = roots @ normals.swapaxes(1, 2)
         among_normals = normals @ normals.swapaxes(1, 2)
-        for chosen in itertools.product([False, True], repeat=len(in_doubt)):
-            face = np.append(binding, in_doubt[list(chosen)])
+        binds = np.abs(forces) > at_estimate
+        for face, checked in _faces_to_try(in_doubt, settled, binds):
             inverse = np.linalg.pinv(among_normals[:, face][..., face], _ROUNDING, hermitian=True)
             loadings = with_normals[..., face] @ inverse
             pushes = dot(inverse, slack[:, None, face])
@@ -71,6 +70,16 @@ class Cone(NamedTuple):
                 excess=excess + dot(pushes, slack[:, face]),
                 values=values - dot(with_normals[..., face], pushes[:, None]),
                 variances=np.where(left > _ROUNDING * variances, left, 0),
-                slack=(slack - dot(among_normals[..., face], pushes[:, None]))[:, in_doubt],
-                covariances=(with_normals - loadings @ among_normals[:, face])[..., in_doubt],
+                slack=(slack - dot(among_normals[..., face], pushes[:, None]))[:, checked],
+                covariances=(with_normals - loadings @ among_normals[:, face])[..., checked],
             )
+
+
+def _faces_to_try(in_doubt: Array, settled: Array, binds: Array) -> Iterator[tuple[Array, Array]]:
+    """The inequalities that bind on each face, and those that its points might break."""
+    binding = settled[binds[settled]]
+    for chosen in itertools.product([False, True], repeat=len(in_doubt)):
+        yield np.append(binding, in_doubt[list(chosen)]), in_doubt
+    at_estimate = np.flatnonzero(binds)
+    for released in binding:  # or else the interval of what it holds would be that one point
+        yield at_estimate[at_estimate != released], np.append(in_doubt, released)

@@ -36,7 +36,7 @@ def df_of_a_jump(levels: Problem, shared: FoundKnots, gain: float, dispersion: f
 
 
 def _gain_of_walk(size: float) -> float:
-    """About the mean of the best gain on either side, for a jump of this many standard deviations."""
+    """About the mean best gain on either side, for a jump of this many standard deviations."""
     if not size:
         return 3.0
     half = size / 2

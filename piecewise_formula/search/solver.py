@@ -95,9 +95,9 @@ class Solver(ABC):
         )
 
     def _take_turns(
-        self, problem: Problem, counts: Sequence[int], turns: range
+        self, problem: Problem, counts: Sequence[int], turns: range, split: bool = True
     ) -> list[list[Solution]]:
-        """Search one term at a time, in this order, until none gains."""
+        """Search one term at a time, in this order, until none gains. Levels may be `split` off."""
         knots = [term.basis.knots for term in problem.terms]
         best: list[list[Solution]] = [[] for _ in counts]
         waiting = list(turns)
@@ -107,7 +107,7 @@ class Solver(ABC):
             before = list(best)
             gained = []
             for index in progress(waiting, "Searching terms"):
-                alone = parts[index].problem
+                alone = (parts[index] if split else parts.without([index])).problem
                 solutions = self.solve_for(alone, counts[index])
                 now = alone.fit([knots[index]]) if best[index] else None
                 gain = (now.loss if now else np.inf) - solutions[-1].loss
@@ -122,7 +122,9 @@ class Solver(ABC):
                 break
             if parts.fit:  # the parts were only near the loss, so their gains may be false
                 last, fit = fit, problem.fit(knots, parts.fit)
-                if last and fit and fit.loss >= last.loss:
+                if fit is None:  # the whole model separates where no part does
+                    return self._take_turns(problem, counts, turns, split=False)
+                if last and fit.loss >= last.loss:
                     return before
             # A level that has stood still once will hardly feel what the others do next.
             waiting = [i for i in waiting if i in gained or problem.terms[i].member is None]

@@ -167,16 +167,26 @@ def many_series(n_series):
     return row | {"peak of the process": f"{megabytes:.0f} MB"}
 
 
-def many_levels(n_levels):
+def many_levels(n_levels, n=60):
     rng = np.random.default_rng(24)
-    data = registry(n_levels, 40)
+    data = registry(n_levels, n)
     data["z"] = rng.normal(size=len(data))
-    data["y"] += 0.04 * abs(data.x - 2015) + 0.02 * data.z
+    data["y"] += 0.04 * abs(data.x - 2025) + 0.02 * data.z
     data["cases"] = rng.poisson(10 * np.exp(data.y))
+    data["time"] = rng.exponential(np.exp(-abs(data.x - 2025) / 10))
+    data["unit"] = data.index // 6
+    data["nested"] = data.y + rng.normal(0, 0.03, len(data))[data.unit]
+    models = {
+        "ols": ("y", {}),
+        "poisson": ("cases", {}),
+        "phreg": ("time", {}),
+        "quantreg": ("y", {}),
+        "mixedlm": ("nested", {"groups": "unit"}),
+    }
     row = {"levels": n_levels}
-    for name, response in {"ols": "y", "poisson": "cases"}.items():
-        formula = f"{response} ~ C(site) + z + segment(x, find=1, by=site)"
-        search = partial(find_knots, formula, data, getattr(smf, name))
+    for name, (response, arguments) in models.items():
+        formula = f"{response} ~ C(site) + z + segment(x, find=1, by=site, origin=2025)"
+        search = partial(find_knots, formula, data, getattr(smf, name), **arguments)
         row[name] = duration(timed(lambda search=search: search().summary())[0])
     return row
 
@@ -194,7 +204,7 @@ PARTS = {
         "One knot and its table, against chngpt with its bootstrap interval",
         [with_interval(n) for n in (100, 1000)],
     ),
-    "levels": lambda: show("One knot for each level of by=", [*map(many_levels, (5, 20, 80))]),
+    "levels": lambda: show("One knot for each level of by=", [*map(many_levels, (10, 20, 40, 80))]),
     "series": lambda: show("Many series, against selgmented", [*map(many_series, (100, 10_000))]),
 }
 
