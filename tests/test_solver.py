@@ -10,7 +10,8 @@ from samples import rss
 from piecewise_formula.basis import Basis
 from piecewise_formula.objectives.base import Objective
 from piecewise_formula.objectives.least_squares import LeastSquares
-from piecewise_formula.objectives.mixed import MixedLikelihood, RandomColumns
+from piecewise_formula.objectives.mixed import MixedLikelihood
+from piecewise_formula.objectives.random_effects import RandomColumns
 from piecewise_formula.search.constraints import KnotConstraints
 from piecewise_formula.search.driver import DEFAULT_SOLVER
 from piecewise_formula.search.loss import LeastSquaresLoss

@@ -1,7 +1,7 @@
 """What a level gains by placing a jump itself, when all the levels truly share its place.
 
 On each side of that place the loss is a random walk, with a step for each value of x. The larger
-the jump, the further the walk overshoots (Siegmund 1985, Sequential Analysis, ch. 10). So a small
+the jump, the further the walk overshoots, by Siegmund's approximation. So a small
 jump gains 3 on average, and a large one nothing. One that hardly shows may also go anywhere else.
 """
 

@@ -15,7 +15,8 @@ import pandas as pd
 from ..arrays import Array, group_sums
 from ..inference.dependence import Dependence
 from ..objectives.base import Fit
-from ..objectives.cox import PartialLikelihood, RiskSets
+from ..objectives.cox import PartialLikelihood
+from ..objectives.risk_sets import RiskSets
 from . import columns
 from .adapter import Arguments, ModelAdapter
 from .covariance import clusters_of

@@ -11,7 +11,8 @@ from ..formulas import private
 from ..formulas.checks import explained
 from ..inference.dependence import Dependence
 from ..objectives.base import Fit
-from ..objectives.mixed import MixedFit, MixedLikelihood, RandomColumns, RandomEffects
+from ..objectives.mixed import MixedFit, MixedLikelihood
+from ..objectives.random_effects import RandomColumns, RandomEffects
 from . import columns
 from .adapter import SEARCHED, Arguments, Source
 from .covariance import clusters_of

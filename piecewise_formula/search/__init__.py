@@ -40,8 +40,8 @@ single values around the knots, so the loss there is exact.
 Any other objective takes proposals from its working least-squares problem, and judges them by its
 own loss (refits.py, refit_climb.py, whitened.py, slide.py).
 
-A *shape* is kept by the loss itself, at every set (shaped.py). The levels of by= take turns, each
-on its own rows (parts.py).
+A *shape* is kept by the loss itself, at every set (shaped.py). For zero_at, the programme gets one
+very heavy row (backfit.py). The levels of by= take turns, each on its own rows (parts.py).
 
 When the count is to be chosen (counts.py), the survey doubles its reach while the criterion falls,
 and only the counts that might win are settled.
