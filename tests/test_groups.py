@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 from samples import kinked, ols
 
 from piecewise_formula import PiecewiseResults, PiecewiseWarning, find_knots, hinge
+from piecewise_formula.search import solver
 from piecewise_formula.search.parts import Parts
 from piecewise_formula.search.problem import Problem
 
@@ -172,6 +173,20 @@ def test_a_level_with_a_say_in_what_is_shared_keeps_all_the_rows(
     res = find_knots(f"{response} ~ C(g) + segment(x, [5], find=0, by=g)", df, model, **arguments)
     parts = res._uncertainty.search.found.parts
     assert parts[0].rows is None and (parts[4].rows is None) == (not n_large)
+
+
+@pytest.mark.slow
+def test_levels_do_not_go_on_chasing_their_anchors(monkeypatch):
+    def searches():
+        rounds = []
+        monkeypatch.setattr(solver, "progress", lambda each, _: rounds.append(len(each)) or each)
+        find_knots("y ~ C(g) + z + segment(x, find=1, by=g)", eight_levels(30), smf.quantreg)
+        return rounds
+
+    usual = searches()
+    monkeypatch.setattr(solver, "_BLUR", 0)
+    for_any_gain = searches()
+    assert sum(usual) < sum(for_any_gain) and len(for_any_gain) < 10
 
 
 def test_levels_are_searched_on_all_rows_if_their_parts_lead_to_no_fit(monkeypatch):

@@ -29,7 +29,7 @@ class OneTerm:
     def __init__(self, found: FoundKnots, index: int) -> None:
         part = found.linearised_parts[index]
         if part.is_reference:  # its knots move every other level's constant
-            part = found.linearised_parts.without([index])
+            part = found.linearised_parts.with_every_column(index)
         problem = part.problem
         self.found = found
         self.fit = part.share_of(found.fit)

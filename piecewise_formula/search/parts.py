@@ -78,6 +78,12 @@ class Parts:
             self._families[family] = _Family(self, self.problem.families[family], self._working)
         return self._families[family].part(index)
 
+    def with_every_column(self, index: int) -> Part:
+        """A level's part, with anchors for the other levels' private columns too."""
+        assert self._working is not None
+        levels = self.problem.families[self.problem.family_of(index)]
+        return _Family(self, levels, self._working, shares_all=True).part(index)
+
     def move(self, index: int, knots: Array) -> None:
         """Hold a term at new knots from now on."""
         self.knots[index] = knots
@@ -126,7 +132,9 @@ class Parts:
 class _Family:
     """The levels of one term. Each has a *summary*: what its rows say of the shared columns."""
 
-    def __init__(self, parts: Parts, levels: list[int], working: WeightedResponse) -> None:
+    def __init__(
+        self, parts: Parts, levels: list[int], working: WeightedResponse, shares_all: bool = False
+    ) -> None:
         self.parts = parts
         self.working = working
         self.rows = {index: parts.problem.terms[index].rows for index in levels}
@@ -135,7 +143,7 @@ class _Family:
         absorbed = parts.problem.objective.absorbed_by_levels(fixed.shape[1])
         self.fixed = np.vstack([fixed, absorbed]) if len(absorbed) else fixed
         self.used = {index: self.fixed[:, rows].any(axis=1) for index, rows in self.rows.items()}
-        self.shared = np.sum(list(self.used.values()), axis=0) > 1
+        self.shared = (np.sum(list(self.used.values()), axis=0) > 1) | shares_all
         self.summaries: dict[int, Array] = {}
         for index in self.rows:
             self.summarise(index)

@@ -16,6 +16,8 @@ from .problem import Problem
 
 # Terms that take turns settle in a few rounds. This only ends a slow drift along a ridge.
 _MAX_ROUNDS = 30
+# A part that is only near the loss can always gain this likelihood ratio, as its anchors shift.
+_BLUR = 0.005
 
 
 class Solution(NamedTuple):
@@ -111,8 +113,10 @@ class Solver(ABC):
                 solutions = self.solve_for(alone, counts[index])
                 now = alone.fit([knots[index]]) if best[index] else None
                 gain = (now.loss if now else np.inf) - solutions[-1].loss
-                rounding = alone.objective.rounding_error(solutions[0].loss)
-                if gain > TOLERANCE * abs(solutions[-1].loss) + rounding:
+                blur = alone.objective.rounding_error(solutions[0].loss)
+                if parts.fit:
+                    blur = _BLUR * problem.objective.dispersion(parts.fit, len(parts.fit.weights))
+                if gain > TOLERANCE * abs(solutions[-1].loss) + blur:
                     gained.append(index)
                 if gain > 0:
                     best[index] = solutions
