@@ -53,13 +53,13 @@ def hushed() -> Iterator[list[warnings.WarningMessage]]:
 def progress(items: Iterable[Item], label: str) -> Iterator[Item]:
     """The items, with a progress bar if they take long. Making one outlasts many a loop."""
     start = time.monotonic()
+    total = operator.length_hint(items) or None
     remaining = iter(items)
     for n_done, item in enumerate(remaining, 1):
         yield item
-        if time.monotonic() - start > _PROGRESS_DELAY:
+        if time.monotonic() - start > _PROGRESS_DELAY and n_done != total:
             from tqdm import tqdm
 
-            total = operator.length_hint(items) or None
             yield from tqdm(remaining, label, total, leave=False, initial=n_done)
 
 

@@ -172,3 +172,11 @@ def test_a_smooth_s_formula_refits_it_with_its_strength(df, penalty):
     res = smooth("y ~ hinge(x, n_knots=20)", df, penalty)
     again = smooth(res.formula, df, penalty, strength=res.strength)
     assert_allclose(again.predict(df), res.predict(df), atol=1e-6)
+
+
+@pytest.mark.parametrize("model, level", [(smf.ols, "- 1"), (smf.poisson, "- 1"), (smf.phreg, "")])
+def test_a_search_that_leaves_no_coefficient_says_so(model, level):
+    data = {"x": np.arange(60.0), "y": np.tile([1, 2, 0, 1], 15)}
+    response = {smf.ols: "I(y - 1)", smf.poisson: "y", smf.phreg: "I(y + 1)"}[model]
+    with pytest.raises(ValueError, match="flat throughout"):
+        find_knots(f"{response} ~ segment(x, find='auto', flat='first') {level}", data, model)

@@ -10,7 +10,7 @@ import statsmodels.formula.api as smf
 from pandas.testing import assert_frame_equal, assert_series_equal
 from samples import autocorrelated, kinked
 
-from piecewise_formula import PiecewiseWarning, find_knots
+from piecewise_formula import PiecewiseWarning, find_knots, messages
 
 TREND = "np.log(y + 20) ~ segment(x, find=1) + z"
 
@@ -92,6 +92,16 @@ def test_a_bad_series_is_set_aside_and_warnings_are_gathered():
     assert list(fits) == ["fine", "p", "q"] and "distinct values" in fits.failures["short"]
     with pytest.raises(KeyError, match="could not be fitted"):
         fits["short"]
+
+
+def test_a_long_job_shows_its_progress_and_skips_no_series(df, monkeypatch, capsys):
+    formula = "y ~ hinge(x, find=1)"
+    monkeypatch.setattr(messages, "_PROGRESS_DELAY", np.inf)
+    find_knots(formula, df.groupby("g"))
+    assert not capsys.readouterr().err
+    monkeypatch.setattr(messages, "_PROGRESS_DELAY", 0)
+    assert list(find_knots(formula, df.groupby("g"))) == list("abc")
+    assert "Fitting series:  33%" in capsys.readouterr().err
 
 
 def test_a_fault_of_the_call_is_raised(df):

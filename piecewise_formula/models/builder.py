@@ -118,6 +118,11 @@ class ModelBuilder:
     def build(self, formula: str) -> ModelAdapter:
         """The model for a formula, as its from_formula would give it."""
         matrices = self.matrices(formula, {})
+        if not matrices.exog.shape[1]:
+            raise ValueError(
+                f"The best line is flat throughout, which leaves {formula!r} with no coefficient "
+                "to estimate. Add an intercept or a covariate, or ask for a free line with find=1."
+            )
         dropped = np.flatnonzero(~matrices.kept)
         index = self.data.index.delete(dropped) if len(dropped) else self.data.index
         # Column by column is how pandas holds a frame, and how the solvers want a design.
