@@ -102,6 +102,10 @@ class FoundKnots:
         """Where a term's shifts are among the parameters."""
         return len(self.params) + self.among_found(term)
 
+    def jumps(self, term: int) -> Array:
+        """Where a term's found jumps are among the parameters, shaped (knots, multipliers)."""
+        return self.positions(term)[-len(self.knots[term]) :][self.movable[term]]
+
     def changes(self, term: int) -> Array:
         """The changes of slope at a term's found knots, shaped (knots, multipliers)."""
         own = self.params[self.positions(term).ravel()]
@@ -158,8 +162,7 @@ class FoundKnots:
         rows = np.eye(self.n_found, len(self.params) + self.n_found, len(self.params))
         for index, term in enumerate(self.problem.terms):
             if term.basis.jump and self.counts[index]:
-                jumps = self.positions(index)[-len(self.knots[index]) :][self.movable[index], 0]
-                rows[self.among_found(index), jumps] = 1
+                rows[self.among_found(index), self.jumps(index)[:, 0]] = 1
         return rows
 
     def linearised(self, contrasts: Contrasts, reach: Array | None = None) -> Array:

@@ -25,7 +25,7 @@ def df_of_a_jump(levels: Problem, shared: FoundKnots, gain: float, dispersion: f
     """From the fit in which the levels have `shared` jumps, of which the last makes this `gain`."""
     term = shared.problem.terms[0]
     n_knots = len(shared.knots[0])
-    jumps = shared.params[shared.positions(0)[-n_knots:][shared.movable[0]]] @ term.multipliers
+    jumps = shared.params[shared.jumps(0)] @ term.multipliers
     n_values = sum(len(level.constraints.values) for level in levels.terms)
     size = np.sqrt(np.mean(jumps**2 @ shared.fit.weights) / n_values / dispersion)
 

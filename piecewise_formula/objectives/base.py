@@ -80,6 +80,8 @@ class Objective(ABC):
     sums_squares: ClassVar[bool] = False
     #: Whether adding a constant to the predictor changes nothing, so that a design needs none.
     absorbs_constant: ClassVar[bool] = False
+    #: Whether the loss is a sum over the rows, so that it `splits` in any way.
+    adds_over_rows: ClassVar[bool] = False
     #: The most places on a grid that are worth a fit each.
     max_grid: ClassVar[int] = 160
 
@@ -108,7 +110,7 @@ class Objective(ABC):
 
     def splits(self, levels: Sequence[Array]) -> list[bool]:
         """For the rows of each level of by=, whether the loss can be taken `on_rows`."""
-        return [False] * len(levels)
+        return [self.adds_over_rows] * len(levels)
 
     def on_rows(self, rows: Array, anchors: WeightedResponse, fit: Fit | None) -> "Objective":
         """The loss of some rows near a fit, plus the least-squares loss of a few more."""

@@ -1,6 +1,5 @@
 """The deviance of a generalised linear model."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -31,8 +30,7 @@ class Deviance(NewtonObjective):
     assumed: Dispersion = Dispersion()
     n_repeats: float = 0.0
 
-    def splits(self, levels: Sequence[Array]) -> list[bool]:
-        return [True] * len(levels)
+    adds_over_rows = True
 
     def on_rows(self, rows: Array, anchors: WeightedResponse, fit: Fit | None) -> Anchored:
         offset = np.broadcast_to(self.offset, len(self.y))[rows]

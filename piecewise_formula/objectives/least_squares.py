@@ -1,6 +1,5 @@
 """Least squares, with weights or with a known covariance of the errors."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,9 +30,7 @@ class LeastSquares(Objective):
     n_anchors: int = 0
 
     sums_squares = True
-
-    def splits(self, levels: Sequence[Array]) -> list[bool]:
-        return [True] * len(levels)
+    adds_over_rows = True
 
     def on_rows(self, rows: Array, anchors: WeightedResponse, fit: Fit | None) -> "LeastSquares":
         y = np.append(self.y[rows], anchors.y)

@@ -4,7 +4,6 @@ A quasi-Newton method on all parameters at once runs off to an infinite alpha wh
 large. Here steps in the coefficients alternate with a search along log alpha.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,10 +40,8 @@ class NegativeBinomial(NewtonObjective):
 
     assumed = Dispersion(known=1.0)
     has_exact_curvature = False
+    adds_over_rows = True
     max_grid = 80
-
-    def splits(self, levels: Sequence[Array]) -> list[bool]:
-        return [True] * len(levels)
 
     def on_rows(self, rows: Array, anchors: WeightedResponse, fit: Fit | None) -> Anchored:
         """Alpha belongs to all the rows, so it stays at the fit's."""

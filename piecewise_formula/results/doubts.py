@@ -13,6 +13,7 @@ from ..inference.one_term import relaxed
 from ..inference.selection import Counts
 from ..search.constraints import KnotConstraints
 from ..search.driver import DEFAULT_SOLVER
+from ..search.parts import Part
 from ..search.problem import SearchedTerm
 from ..search.solver import Solution
 from .lines import Line
@@ -60,6 +61,10 @@ class Doubts:
     def _searched(self) -> SearchedTerm:
         return self.found.problem.terms[self.term]
 
+    @cached_property
+    def _part(self) -> Part:
+        return self.found.parts[self.term]
+
     @property
     def _loss(self) -> float:
         return self.solutions[-1].loss
@@ -75,7 +80,7 @@ class Doubts:
         df = max(n_obs - len(self.found.params) - self.found.n_found, 1)
         if objective.sums_squares and objective.assumed.known is None:
             # The loss of a level of by= may be that of its own rows alone.
-            is_alone = self._searched.member and self.found.parts[self.term].anchors
+            is_alone = self._searched.member and self._part.anchors
             share = len(self._searched.order) / n_obs if is_alone else 1
             dispersion = better / (df * share)
         else:
@@ -117,7 +122,7 @@ class Doubts:
 
     def _better_under(self, constraints: KnotConstraints, which: Array) -> Array | None:
         """The knots that were found, if some of them fit clearly better under other constraints."""
-        problem = self.found.parts[self.term].problem
+        problem = self._part.problem
         term = problem.terms[0]
         staying = replace(term.basis, knots=self.found.knots[self.term][~which])
         looser = replace(problem, terms=[replace(term, basis=staying, constraints=constraints)])
@@ -164,9 +169,8 @@ class Doubts:
     def _one_row(self) -> str | None:
         if not self._cramped.any() or self._loss <= self._rounding:
             return None
-        part = self.found.parts[self.term]
-        dependence = self.uncertainty.fit.adapter.dependence.of_part(part)
-        counts = Counts(part.problem, self.solutions[-2:], dependence)
+        dependence = self.uncertainty.fit.adapter.dependence.of_part(self._part)
+        counts = Counts(self._part.problem, self.solutions[-2:], dependence)
         if not counts.rests_on_one_row(1):
             return None
         return (

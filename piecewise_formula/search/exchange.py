@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Array, dot, orthonormal, residualize
 from ..basis import Basis
-from .loss import KnotLoss, LeastSquaresLoss, local_minima, with_knot
+from .loss import KnotLoss, LeastSquaresLoss, best_first, local_minima, with_knot
 
 # Keeps a knot whose columns add nothing from dividing by zero.
 _LEAST_LENGTH = 1e-300
@@ -92,8 +92,7 @@ def best_pair_shifts(loss: KnotLoss, knots: Array) -> Array:
         moved[:, pair] = np.interp(ranks, np.arange(len(places)), places)
         shifted.append(np.sort(moved))
     sets = np.vstack(shifted)
-    losses = loss.losses(sets)
-    return sets[np.argsort(losses)[: np.isfinite(losses).sum()]]
+    return sets[best_first(loss.losses(sets))]
 
 
 def exchanges_by_scan(loss: LeastSquaresLoss, knots: Array, loose: bool = False) -> Exchanges:

@@ -260,6 +260,11 @@ class LeastSquaresLoss(KnotLoss):
         return np.vstack(losses), np.vstack(places)
 
 
+def best_first(losses: Array) -> Array:
+    """The positions of the finite losses, lowest first."""
+    return np.argsort(losses)[: np.isfinite(losses).sum()]
+
+
 def local_minima(losses: Array, most: int) -> Array:
     """The positions of the lowest few local minima of a vector, best first."""
     is_minimum = np.isfinite(losses)

@@ -9,7 +9,7 @@ import itertools
 import numpy as np
 
 from ..arrays import Array
-from .loss import LeastSquaresLoss, local_minima, with_knot
+from .loss import LeastSquaresLoss, best_first, local_minima, with_knot
 
 # Gaps whose ends are tried first, for a loss that rules out most of the others.
 _FIRST_GAPS = 4
@@ -60,7 +60,7 @@ def shifted_pairs(loss: LeastSquaresLoss, knots: Array, ceiling: float) -> Array
     gaps = losses.argmin(axis=1)
 
     # A set that sends the second knot to another gap may lead elsewhere once the rest follow.
-    order = np.argsort(least)[: np.isfinite(least).sum()]
+    order = best_first(least)
     best_by_gap = order[np.unique(gaps[order], return_index=True)[1]]
     kept = order[np.isin(order, np.append(local_minima(least, len(least)), best_by_gap))]
     return np.sort(np.column_stack([seeded[kept], places[kept, gaps[kept]]]), axis=1)

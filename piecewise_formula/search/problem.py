@@ -90,7 +90,7 @@ class SearchedTerm:
         short = {segment for segment in self.basis.flat if segment >= -1}
         if count is not None:
             last = len(self.basis.knots) + count
-            flat = set(range(last + 1)) - set(self.basis.sloped(last))
+            flat = np.flatnonzero(self.basis.is_flat(last)).tolist()
             short = {-1 if segment == last else segment for segment in flat}
         return replace(self, constraints=replace(self.constraints, short=tuple(sorted(short))))
 

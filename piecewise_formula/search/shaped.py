@@ -17,7 +17,7 @@ import numpy as np
 from ..arrays import Array, thin
 from .constraints import KnotConstraints
 from .least_squares import LeastSquaresSearch
-from .loss import LeastSquaresLoss, local_minima
+from .loss import LeastSquaresLoss, best_first, local_minima
 from .polish import TOLERANCE
 from .rows import SortedRows
 
@@ -43,7 +43,6 @@ class ShapedSearch(LeastSquaresSearch):
         super().__init__(whole)
         self._free = _free_search(whole.rows)
         self._free_reached: set[int] = set()
-        self._places = thin(whole.places, _MOST_PLACES)
 
     @cached_property
     def _projected(self) -> LeastSquaresSearch:
@@ -57,6 +56,10 @@ class ShapedSearch(LeastSquaresSearch):
         )
         fitted = rows.residual - dense.solve(places[None]).scores[0]
         return _free_search(replace(rows, residual=fitted))
+
+    @cached_property
+    def _places(self) -> Array:
+        return thin(self.whole.places, _MOST_PLACES)
 
     @cached_property
     def _view(self) -> LeastSquaresLoss:
@@ -118,7 +121,7 @@ class ShapedSearch(LeastSquaresSearch):
         if not len(sets):
             return sets
         losses = self.whole.on(self.whole.rows.exact_at(places)).losses(sets)
-        order = np.argsort(losses)[: min(np.isfinite(losses).sum(), _MOST_RANKED)]
+        order = best_first(losses)[:_MOST_RANKED]
         are_neighbours = np.abs(chosen[order, None] - chosen[order]).max(axis=2) <= 1
         is_beaten = np.tril(are_neighbours, -1).any(axis=1)
         return sets[order[~is_beaten][:_N_STARTS]]
