@@ -392,6 +392,18 @@ def test_one_noisy_level_leaves_one_degree_of_freedom():
     assert numerator_df(res.test_groups("knots")) == pytest.approx(1, abs=0.15)
 
 
+@pytest.mark.parametrize("formula", [BY, "y ~ segment(x, find=1) * g"])
+def test_a_robust_test_is_the_same_in_any_order_of_rows_and_levels(formula):
+    df = kinked(300)
+    df["y"] = abs(df.x - 50) + np.random.default_rng(1).normal(0, np.where(df.g == "a", 6, 1))
+    reordered = df[::-1].assign(g=df.g.replace("a", "d"))
+    tests = [
+        find_knots(formula, data, fit_kwargs={"cov_type": "HC3"}).test_groups("lines")
+        for data in (df, reordered)
+    ]
+    assert tests[0].pvalue == pytest.approx(tests[1].pvalue, rel=1e-4)
+
+
 def test_each_level_has_its_line_its_rows_and_its_pickle():
     res = pickle.loads(pickle.dumps(find_knots(BY, grouped())))
     lines = [line for line in res.plot().axes[0].lines if line.get_label().startswith("g = ")]

@@ -11,6 +11,7 @@ from scipy import optimize
 
 from piecewise_formula import PiecewiseResults, find_knots
 from piecewise_formula.models.adapter import ModelAdapter
+from piecewise_formula.objectives.base import WeightedResponse
 from piecewise_formula.objectives.glm import Deviance
 from piecewise_formula.objectives.quantile import CheckLoss
 
@@ -147,6 +148,22 @@ def test_small_cox_and_mixed_models_can_be_tested():
     cox = find_knots("time ~ hinge(x, find=1)", DF[::8], smf.phreg, status="died")
     mixed = find_knots("clustered ~ hinge(x, find=1)", DF[DF.unit < 3], smf.mixedlm, groups="unit")
     assert 0 < cox.test_linearity().pvalue < 1 and mixed.test_linearity().pvalue < 0.001
+
+
+def test_of_many_best_quantile_lines_the_lowest_is_taken():
+    levels = np.eye(4).repeat(10, axis=1)
+    y = np.random.default_rng(0).normal(size=40)
+    fifth = np.sort(y.reshape(4, 10))[:, 4]
+    assert_allclose(CheckLoss(y, 0.5).fit(levels).params, fifth)
+
+
+@pytest.mark.parametrize("q", [0.5, 0.7])
+def test_what_only_an_anchor_bears_on_stays_at_it(q):
+    own = CheckLoss(DF.y.to_numpy(), q)
+    anchors = WeightedResponse(np.array([3.0]), np.array([2.0]))
+    anchored = own.on_rows(np.arange(200), anchors, own.fit(np.ones((1, 200))))
+    fit = anchored.fit(np.eye(2).repeat([200, 1], axis=1))
+    assert fit.params[1] == pytest.approx(3)
 
 
 def test_a_quantile_line_does_not_depend_on_the_size_of_y():

@@ -107,7 +107,10 @@ def _compare(gain: float, dispersions: Dispersions, df: float, null: str) -> Tes
         raise ValueError(f"This fit has nothing with which to test that {null}.")
     statistic = gain / values.mean() / df
     # Dispersions that differ by more than their own noise leave fewer degrees of freedom.
-    df /= 1 + max(values.var() / values.mean() ** 2 - np.mean(2 / residual_df), 0)
+    # That noise is the variance of the eigenvalues of a Wishart matrix.
+    n_values = len(values)
+    noise = (n_values - 1) * (n_values + 2) / n_values * np.mean(1 / residual_df)
+    df /= 1 + max(values.var() / values.mean() ** 2 - noise, 0)
     if np.isinf(residual_df).all():
         pvalue = scipy.special.chdtrc(df, statistic * df)
         return TestResult(statistic * df, float(pvalue), null, f"chi2({df:.3g})")

@@ -70,7 +70,8 @@ class Linearised:
 
     def uncorrelated(self, rows: Array) -> Array:
         """Combinations of the contrasts that are uncorrelated and of unit variance, one per row."""
-        return orthonormal(rows @ self.unit_root.T)[1]
+        directions, mix = orthonormal(rows @ self.unit_root.T)
+        return self._principal_axes(directions) @ mix
 
     def beyond(self, smaller: Array) -> Array:
         """Uncorrelated contrasts that are all zero in the model with the `smaller` design."""
@@ -78,7 +79,17 @@ class Linearised:
         whiten = partial(self.found.problem.objective.whiten, fit=self.found.fit)
         inside = orthonormal(whiten(smaller))[0] @ span.T
         outside = np.linalg.svd(inside)[2][len(inside) :]
+        outside = self._principal_axes(outside) @ outside
         return outside @ span @ whiten(self.found.linearised_design()).T
+
+    def _principal_axes(self, directions: Array) -> Array:
+        """A rotation that leaves orthonormal directions uncorrelated by the sandwich too.
+
+        How far their dispersions differ would otherwise depend on which directions were given.
+        """
+        if not self.dependence.robust:
+            return np.eye(len(directions))
+        return np.linalg.eigh(directions @ self._robust.ways[0].meat @ directions.T)[1].T
 
     def regression(self, rows: Array, positions: Array) -> tuple[Array, Array]:
         """How the contrasts vary with the parameters at `positions`, and a root of what is left."""

@@ -19,6 +19,9 @@ from .base import Fit, Objective, WeightedResponse, is_small
 
 # Ties could make the turns cycle. They are broken by noise of this share of a typical residual.
 _TIE_BREAKER = 1e-9
+# Where q times a number of rows is whole, many lines are best, and rounding would choose. The
+# quantile is lowered by this share, so that the lowest of them is.
+_LOWERING = 1e-7
 # A rank score may be outside its range by this much, which is rounding.
 _TOLERANCE = 1e-9
 # The first vertex prefers rows near the start, but by no more than this factor, which keeps it
@@ -27,9 +30,10 @@ _MOST_PREFERENCE = 1e4
 # A cold start takes about five turns for each coefficient. This only ends a cycle.
 _MOST_TURNS_EACH = 200
 # An anchor's parabola becomes a polygon with corners this many standard errors apart, out to 4 on
-# each side. That is within a likelihood ratio of 0.02.
+# each side. That is within a likelihood ratio of 0.02. One is at the anchor itself, as on a flat
+# bottom rounding would choose the fit.
 _CORNER_SPACING = 0.25
-_CORNERS = _CORNER_SPACING * (np.arange(-16, 16) + 0.5)
+_CORNERS = _CORNER_SPACING * np.arange(-16, 17)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,18 +79,20 @@ class CheckLoss(Objective):
         sparsity = self._sparsity(np.delete(errors, vertex[: len(errors) - 2])) or size
         weights = np.full(len(errors), 0.5 / sparsity)
         cov = 2 * sparsity * mix.T @ mix
-        return Fit(float(errors @ scores), params @ mix, cov, predictor, scores * sparsity, weights)
+        loss = float(self.losses_at(predictor).sum())
+        return Fit(loss, params @ mix, cov, predictor, scores * sparsity, weights)
 
     def _turned(self, span: Array, y: Array, vertex: Array) -> tuple[Array, Array] | None:
         """The best vertex, from this one, and every row's rank score there."""
+        q = self.q * (1 - _LOWERING)
         for _ in range(_MOST_TURNS_EACH * len(span) + 1):
             # Row j of `turns` raises the line by 1 at the vertex's row j, and holds it at the rest.
             turns = np.linalg.inv(span[:, vertex])
             errors = y - y[vertex] @ turns @ span
-            scores = self.q - (errors < 0)
+            scores = q - (errors < 0)
             scores[vertex] = 0
             balancing = -turns @ (span @ scores)
-            falls = np.maximum(balancing - self.q, self.q - 1 - balancing)
+            falls = np.maximum(balancing - q, q - 1 - balancing)
             if (falls <= _TOLERANCE).all():
                 scores[vertex] = balancing
                 return vertex, scores
@@ -152,7 +158,8 @@ class AnchoredCheckLoss(Objective):
         self._weights = np.append(np.full(len(own.y), whole.weights[0]), anchors.weights)
         errors = np.sqrt(own.dispersion(whole, np.inf) / anchors.weights)[:, None]
         # Rows of alternating sign make the polygon symmetric, whatever the quantile.
-        signs = (-1) ** np.arange(len(_CORNERS))
+        signs = (-1.0) ** np.arange(len(_CORNERS))
+        signs[[0, -1]] /= 2
         self._sizes = 2 * anchors.weights[:, None] * errors * _CORNER_SPACING * signs
         corners = self._sizes * (anchors.y[:, None] + errors * _CORNERS)
         self._simplex = CheckLoss(np.append(own.y, corners), own.q)
