@@ -16,6 +16,8 @@ from .trace import Trace
 _UNBOUNDED = 1e8
 # Less than this share of a standard error is rounding.
 _ROUNDING = 1e-7
+# The step of a numerical derivative, in standard errors at unit dispersion.
+_STEP = 1e-4
 
 
 class Extent(NamedTuple):
@@ -99,9 +101,11 @@ class TraceReader:
         fits = trace.fits
         rows, constants, variances = self._within(trace, self._moved(term, fits.sets, which))
         values = (rows @ fits.params[..., None])[..., 0] + constants + self.constants[which]
-        for remainder in self.contrasts.remainders:
-            values += remainder(*self._whole_fits(term, trace))[:, which]
         own, shared = _roots(trace, rows)
+        if self.contrasts.remainders:
+            remainders, slopes = self._remainders(term, trace)
+            values += remainders[:, which]
+            own += slopes[:, which]
         variances = np.maximum(variances + dot(own, own) + dot(shared, shared), 0)
         cone = None
         if self.found.problem.terms[term].basis.shape:
@@ -142,14 +146,22 @@ class TraceReader:
         constants = outside @ self.params - loadings @ self.params[fixed[among]]
         return inside, constants, dot(left, left + 2 * of_private)
 
-    def _whole_fits(self, term: int, trace: Trace) -> tuple[list[Array], Array]:
-        """Every term's knots, and all the coefficients, in each of the trace's fits."""
-        sets = trace.fits.sets
-        knots = [np.tile(own, (len(sets), 1)) for own in self.found.knots]
-        knots[term] = sets
-        params = np.tile(self.params, (len(sets), 1))
-        params[:, trace.positions] = trace.fits.params
-        return knots, params[:, : len(self.found.params)]
+    def _remainders(self, term: int, trace: Trace) -> tuple[Array, Array]:
+        """Their sum in each of the trace's fits, and its slope along each of that fit's roots."""
+        fits = trace.fits
+        knots = [np.tile(own, (len(fits.sets), 1)) for own in self.found.knots]
+        knots[term] = fits.sets
+
+        def moved_by(change: Array | float) -> Array:
+            params = np.tile(self.params, (len(fits.sets), 1))
+            params[:, trace.positions] = fits.params + change
+            coefficients = params[:, : len(self.found.params)]
+            return np.sum([one(knots, coefficients) for one in self.contrasts.remainders], axis=0)
+
+        in_fits = moved_by(0.0)
+        roots = fits.roots.swapaxes(0, 1)
+        moved = [moved_by(_STEP * root) if root.any() else in_fits for root in roots]
+        return in_fits, (np.stack(moved, axis=-1) - in_fits[..., None]) / _STEP
 
 
 def _roots(trace: Trace, rows: Array) -> tuple[Array, Array]:
