@@ -6,7 +6,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from covering import arma
 from numpy.testing import assert_allclose
-from samples import broken_line, rss
+from samples import broken_line
 from scipy import special, stats
 
 from piecewise_formula import PiecewiseResults, find_knots
@@ -87,13 +87,16 @@ def test_fitted_columns_do_not_pass_for_a_higher_order():
 
 
 def test_a_bootstrap_band_allows_for_its_bias_at_the_knot():
-    res = find_knots(ONE, broken_line(np.random.default_rng(2), 60, 0.25, [0.5]))
+    """The reference is how far fits to data like these fall below the true peak."""
+    data = broken_line(np.random.default_rng(2), 60, 0.25, [0.5])
+    res = find_knots(ONE, data)
     peak = {"x": res.knots}
-    lower, upper = (
-        res.bootstrap(999, rng=0).get_prediction(peak).conf_int()[0] - res.predict(peak)[0]
-    )
-    profiled = res.get_prediction(peak).conf_int()[0] - res.predict(peak)[0]
-    assert lower < 0.95 * profiled[0] and upper > 0.95 * profiled[1]
+    height = res.predict(peak)[0]
+    noise = np.random.default_rng(0).normal(0, np.sqrt(res.scale), (300, 60))
+    refits = (find_knots(ONE, data.assign(y=res.fittedvalues + errors)) for errors in noise)
+    shortfall = np.quantile([height - refit.predict(peak)[0] for refit in refits], 0.975)
+    lower, upper = res.bootstrap(999, rng=0).get_prediction(peak).conf_int()[0] - height
+    assert upper > 0.95 * shortfall and lower < -0.95 * shortfall
 
 
 @pytest.mark.slow
@@ -164,21 +167,6 @@ def test_cox_intervals_have_the_partial_likelihood_s_own_curvature():
     assert_allclose(profiled, wald, rtol=0.1)
 
 
-def test_a_neighbour_goes_to_its_best_place_however_far():
-    data = broken_line(np.random.default_rng(3), 40, 0.2, [0.3, 0.7])
-    res = find_knots("y ~ segment(x, find=2)", data)
-    grid = np.linspace(0, 1, 118)[3:-3]
-    for axes in res.plot_profile().axes:
-        for place, ratio in np.transpose(axes.lines[0].get_data())[3:-3:4]:
-            best = min(
-                rss(data.x, data.y, [place, other]) for other in grid if abs(other - place) > 0.06
-            )
-            assert (
-                ratio <= (best / res.results.ssr - 1) * 34 + 0.3
-                or not res.knots[0] < place < res.knots[1]
-            )
-
-
 def test_a_neighbour_with_no_room_leaves_the_band_bounded():
     for seed in range(10):
         data = broken_line(np.random.default_rng(seed), 30, 0.3, [0.3, 0.7])
@@ -202,7 +190,7 @@ def test_neighbours_move_by_the_true_loss_where_errors_are_correlated():
 
     places, ratios = res.plot_profile().axes[0].lines[0].get_data()
     others = res.knots[1] + np.linspace(-0.1, 0.1, 81)
-    for place, ratio in list(zip(places[ratios < 8], ratios[ratios < 8], strict=True))[::3]:
+    for place, ratio in zip(places[ratios < 8], ratios[ratios < 8], strict=True):
         assert (
             ratio < (min(loss(place, other) for other in others) / loss(*res.knots) - 1) * 74 + 0.1
         )

@@ -157,7 +157,9 @@ def test_the_shortcut_gives_from_formula_s_own_model(df, weighted):
     got = find_knots("y ~ hinge(x, find=1) + g + np.abs(z) + unit", df, model, **options).results
     want = model(got.model.formula, df, **options).fit()
     assert str(got.summary().tables[1]) == str(want.summary().tables[1])
-    assert (got.rsquared, got.aic, got.model.endog_names) == (want.rsquared, want.aic, "y")
+    # Some processors round a sum by where its array lies in memory.
+    assert (got.rsquared, got.aic) == pytest.approx((want.rsquared, want.aic), rel=1e-14)
+    assert got.model.endog_names == "y"
     assert got.model.data.missing_row_idx == want.model.data.missing_row_idx
     assert vars(got.model.data).keys() == vars(want.model.data).keys()
     pd.testing.assert_series_equal(got.resid, want.resid, check_freq=False)

@@ -18,9 +18,9 @@ estimate and not the truth. The cut-off is
 
     inflation * t(df)**2 * dispersion.
 
-- The *inflation* allows for a knot being no regular parameter. It is simulated, from the fitted
-  bend and the design (calibration.py), and tends to 1 as the bend gets clear. The place of a jump
-  has a law of its own (Hansen 2000).
+- The *inflation* allows for a knot being no regular parameter. It is simulated, from the design
+  and the fitted bend less what noise could have made (calibration.py). It tends to 1 as the bend
+  gets clear. The place of a jump has a law of its own (Hansen 2000).
 - The *dispersion* is the model's own, unless the fit declares a robust covariance. Then each
   contrast has its own: the one at which its ordinary variance in the linearised design equals its
   robust one (linearised.py). The usual robust variances are far too small on the residuals of a
@@ -29,6 +29,9 @@ estimate and not the truth. The cut-off is
   (autoregression.py).
 - The *df* are Satterthwaite's: those of the chi-squared law that varies as much as the
   estimated variance does.
+
+Knots and segments are numbered along x. A *weak* knot fits nearly as well elsewhere, where it
+renumbers the others, so it is traced along all of x too (ranks.py).
 
 All intervals take the number of knots as given. Widening them over rival counts makes some several
 times longer, and still does not cover where a bend is weak.

@@ -17,6 +17,9 @@ _LEVELS = np.linspace(0.92, 0.98, 7)
 _RANKS = (_LEVELS * (_N_DRAWS - 1)).round().astype(int)
 # Beyond this likelihood ratio for the bend, a knot is regular to three digits.
 _CLEAR_BEND = 1e6
+# A search finds a bend of up to about this likelihood ratio in noise alone, so the simulated one is
+# that much weaker than the fitted. Otherwise a knot that hardly exists is covered only 92%.
+_FROM_NOISE = 6.0
 # The worst case is no bend at all, and the best of all places then stays below 3 times chi-squared.
 _MOST_INFLATION = 3.0
 
@@ -37,12 +40,14 @@ def knot_inflation(base: Array, hinges: Array, step: Array, signal: Array, df: f
 
     All columns are whitened. `base` spans the model without the knot, and `hinges` (places,
     multipliers, rows) are the knot's columns at its true place and then at its rivals. `signal` is
-    the true bend at unit dispersion, and `step` its derivative. Both statistics come from the same
-    draws, so most of the simulation's noise cancels.
+    the fitted bend at unit dispersion, and `step` its derivative. Both statistics come from the
+    same draws, so most of the simulation's noise cancels.
     """
     signal = residualize(signal, base)
-    if not signal @ signal < _CLEAR_BEND:
+    strength = float(signal @ signal)
+    if not strength < _CLEAR_BEND:
         return 1.0
+    signal = signal * np.sqrt(1 - _FROM_NOISE / max(strength, _FROM_NOISE))
     spans = orthonormal_beyond(hinges, base)
     width = spans.shape[1]
     regular = orthonormal_beyond(step[None, None], np.vstack([base, spans[0]]))[0]

@@ -96,8 +96,8 @@ def _excess_of_knots(own: Linearised, dispersions: Array) -> float:
     found = own.found
     variances = own.unit_cov.diagonal()[len(found.params) :]
     profiles = KnotProfiles(own, np.sqrt(variances * dispersions))
-    terms = range(len(found.knots))
-    return sum(trace.inflation - 1 for term in terms for trace in profiles.traces(term))
+    traces = [profiles.traces(term)[:count] for term, count in enumerate(found.counts)]
+    return sum(trace.inflation - 1 for of_term in traces for trace in of_term)
 
 
 def _compare(gain: float, dispersions: Dispersions, df: float, null: str) -> TestResult:

@@ -11,10 +11,10 @@ from ..arrays import Array, padded, thin
 from ..messages import progress
 from ..objectives.base import Fit, Objective
 from ..search.loss import KnotLoss, LeastSquaresLoss, with_knot
-from ..search.polish import polish
 from ..search.problem import SearchedTerm
 from ..search.rows import SortedRows
 from .batch import Batch, SharedColumns
+from .neighbours import polished, with_neighbours_placed
 from .one_term import OneTerm
 from .window import Window
 
@@ -28,10 +28,6 @@ _EVEN_CUTS = 16
 _NEIGHBOUR_CUTS = np.array([-6, -4, -2.5, -1.5, -0.7, 0, 0.7, 1.5, 2.5, 4, 6])
 # A jump has no standard error, so it has cuts at these numbers of values from its place.
 _CUTS_BESIDE_JUMP = np.arange(-3, 4)
-# No move of the other knots brings a likelihood ratio this large near a cut-off.
-_HOPELESS = 200
-# The other knots start near their best places, so that a few steps settle them.
-_POLISH_ROUNDS = 3
 # Numbers in one batch of columns, which is about 8 MB.
 _BATCH = 1_000_000
 
@@ -65,15 +61,19 @@ class Whitened(NamedTuple):
 class HeldKnot:
     """Fits with the found knot j of a term held. Its found knots have these standard `errors`.
 
-    `knots`, `places`, `changes`, `has_step` and `errors` are those of the knot's window.
+    `knots`, `places`, `changes`, `has_step` and `errors` are those of the knot's window. That is
+    the whole term if the knot may go `anywhere`, and pass other knots on the way.
     """
 
-    def __init__(self, one: OneTerm, j: int, errors: Array) -> None:
+    def __init__(self, one: OneTerm, j: int, errors: Array, anywhere: bool = False) -> None:
         found = one.found
         self.one = one
+        self.rank = j
+        self.anywhere = anywhere
         self._near = np.abs(np.arange(len(errors)) - j) <= _NEIGHBOURS
-        if found.problem.objective.follows_knots or one.term.basis.shape:
-            self._near[:] = True  # these need the whole term
+        needs_whole_term = found.problem.objective.follows_knots or one.term.basis.shape
+        if anywhere or needs_whole_term:
+            self._near[:] = True
         self.window = Window.around(found.knots[one.index], found.movable[one.index], self._near)
         self.knots = self.window.knots[self.window.live]
         self.knot = found.places(one.index)[j]
@@ -178,9 +178,10 @@ class HeldKnot:
                 if fit and fit.face is not None:
                     scores = loss.problem.design([knots]) @ (fit.weights * fit.residual)
                     gradients[i, : len(scores)] = -scores
-        fits = HeldFits(
-            places, self.window.expanded(sets), losses - losses[0], params, roots, gradients
-        )
+        excess = losses - losses[0]
+        if not self.window.is_whole:  # a linearised knot can jump, so no true fit need gain as much
+            excess = np.maximum(excess, 0)
+        fits = HeldFits(places, self.window.expanded(sets), excess, params, roots, gradients)
         return fits.at(np.isfinite(losses))
 
     @cached_property
@@ -238,35 +239,19 @@ class HeldKnot:
         self, working: LeastSquaresLoss, sets: Array, held: Array, dispersion: float
     ) -> Array:
         """The sets with the knots that are not held at their best. The first is the centre."""
-        moved = sets.copy()
-        if working.scan:
-            moved = self._with_neighbours_placed(working, held)
+        moved = with_neighbours_placed(working, self.others, self.knot, held, not self.anywhere)
         is_rough = self.one.term.member or not self.one.problem.objective.has_exact_curvature
         if working.scan and len(self.places) == 2 and not is_rough:  # the scan is then exact
             return moved
-        losses = working.losses(np.vstack([sets[:1], moved]))
-        near = losses[1:] < losses[0] + _HOPELESS * dispersion
-        if not near.any():
+        moved = polished(working, moved, held, dispersion)
+        if not is_rough:
             return moved
-        moved[near] = polish(working, moved[near], held=held[near], rounds=_POLISH_ROUNDS)[0]
-        if is_rough:  # so the move may be for the worse
-            loss = self._true_loss
-            gains = loss.losses(moved[near]) < loss.losses(sets[near])
-            starts = np.where(gains[:, None], moved[near], sets[near])
-            moved[near] = polish(loss, starts, held=held[near], rounds=_POLISH_ROUNDS)[0]
-        return moved
-
-    def _with_neighbours_placed(self, loss: LeastSquaresLoss, held: Array) -> Array:
-        """A set for each held place, with the found knot on either side at its best by the scan."""
-        each = np.arange(len(held))
-        sets = np.column_stack([np.tile(self.others, (len(held), 1)), held])
-        found = np.flatnonzero(loss.term.movable(self.others))
-        n_before = self.places.searchsorted(self.knot)
-        for j in found[max(n_before - 1, 0) : n_before + 1]:
-            losses, places = loss.insertions(np.sort(np.delete(sets, j, axis=1)))
-            best = losses.argmin(axis=1)
-            sets[:, j] = np.where(np.isfinite(losses[each, best]), places[each, best], sets[:, j])
-        return np.sort(sets)
+        # The move may then be for the worse.
+        loss = self._true_loss
+        ranks = np.count_nonzero(loss.term.movable(sets) & (sets < held[:, None]), axis=1)
+        may_stay = (ranks == ranks[0]) | self.anywhere
+        may_stay[may_stay] = loss.losses(sets[may_stay]) <= loss.losses(moved[may_stay])
+        return polished(loss, np.where(may_stay[:, None], sets, moved), held, dispersion)
 
 
 def _whiten_batch(objective: Objective, fit: Fit, columns: Array) -> Array:

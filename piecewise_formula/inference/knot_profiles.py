@@ -17,6 +17,7 @@ from .found import FoundKnots
 from .held import HeldKnot
 from .linearised import Linearised
 from .one_term import OneTerm
+from .ranks import Curve, profiles_by_rank, roaming_knots
 from .robust import Dispersions
 from .trace import Trace, Tracer
 
@@ -45,6 +46,7 @@ class KnotProfiles:
         is_same = self.found is at_estimate.found
         self.linearised = at_estimate if is_same else replace(at_estimate, found=self.found)
         self._traces: dict[int, list[Trace]] = {}
+        self._curves: dict[int, list[Curve]] = {}
 
     @cached_property
     def dispersions(self) -> Dispersions:
@@ -69,7 +71,7 @@ class KnotProfiles:
         return float(np.fmax.reduce(dispersions * critical(_USUAL_ALPHA, df) ** 2, initial=0))
 
     def traces(self, term: int) -> list[Trace]:
-        """The trace of each of a term's found knots."""
+        """The trace of each of a term's found knots, and then those of weak ones that roam."""
         if term in self._traces or not self.found.counts[term]:
             return self._traces.get(term, [])
         own = self.found.among_found(term)
@@ -79,14 +81,16 @@ class KnotProfiles:
             self.found.knot_rows()[own], held=False
         )
         widest = self._widest_cutoff(term)
-        traces = []
-        for j in progress(range(len(own)), "Profiling knots"):
-            tracer = Tracer(
-                HeldKnot(one, j, self.errors[own]), self.found.problem.terms[term].constraints
-            )
+
+        def trace_of(j: int, anywhere: bool = False) -> Trace:
+            held = HeldKnot(one, j, self.errors[own], anywhere)
+            tracer = Tracer(held, self.found.problem.terms[term].constraints)
             cutoff = dispersions[j] * self._cutoff(term, j, _USUAL_ALPHA)
             cutoffs = [widest, cutoff] if widest > _MUCH_WIDER * cutoff else [cutoff]
-            traces.append(tracer.trace(cutoffs, noise[j], self.linearised.pooled[1]))
+            return tracer.trace(cutoffs, noise[j], self.linearised.pooled[1])
+
+        traces = [trace_of(j) for j in progress(range(len(own)), "Profiling knots")]
+        traces += [trace_of(j, anywhere=True) for j in roaming_knots(traces)]
         least = min(trace.least for trace in traces)
         self._traces[term] = [replace(trace, least=least) for trace in traces]
         return self._traces[term]
@@ -105,12 +109,21 @@ class KnotProfiles:
         return places, (trace.fits.excess - trace.least) / dispersion
 
     def profile(self, term: int, j: int, alpha: float) -> KnotProfile:
-        """A knot's own trace, as far as it keeps its rank among the found knots."""
-        trace = self.traces(term)[j]
-        places, ratios = self._ratios(term, j, trace)
-        own = places == trace.fits.places
-        inflation = 1.0 if self.found.problem.terms[term].basis.jump else trace.inflation
-        return KnotProfile(places[own], ratios[own], inflation * self._cutoff(term, j, alpha))
+        """That of whichever knot has the rank j among the found ones."""
+        if term not in self._curves:
+            traces = self.traces(term)
+            sets = [self.found.found_in(term, trace.fits.sets) for trace in traces]
+            self._curves[term] = profiles_by_rank(self.found.places(term), traces, sets)
+        places, excess = self._curves[term][j]
+        ratios = excess / self.dispersions.values[self.found.among_found(term)[j]]
+        return KnotProfile(places, ratios, self._inflation(term, j) * self._cutoff(term, j, alpha))
+
+    def _inflation(self, term: int, j: int) -> float:
+        """A knot's rank depends on where the weak knots are, so it is no more regular than they."""
+        if self.found.problem.terms[term].basis.jump:
+            return 1.0
+        traces = self.traces(term)
+        return max(trace.inflation for trace in traces if trace.is_weak or trace.rank == j)
 
     def interval(self, term: int, j: int, alpha: float) -> tuple[float, float]:
         places, ratios, cutoff = self.profile(term, j, alpha)

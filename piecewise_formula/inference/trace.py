@@ -53,7 +53,8 @@ class Trace:
     Both have the model's parameters at `positions`, some of them `private` to one level.
     `inflation` multiplies the cut-off of any contrast. `least` is the lowest excess among the fits
     that the search itself could have chosen, and `centre` is the index of the fit from which the
-    excess is counted.
+    excess is counted. There the held knot has this `rank` among the found ones. Its `worth` is the
+    excess, in inflated cut-offs, at which it meets a neighbour or an edge and so bends nothing.
     """
 
     fits: HeldFits
@@ -63,6 +64,12 @@ class Trace:
     inflation: float
     least: float
     centre: int
+    rank: int
+    worth: float
+
+    @property
+    def is_weak(self) -> bool:
+        return self.worth <= _CORE
 
 
 class Tracer:
@@ -74,7 +81,10 @@ class Tracer:
         self.jump = held.one.term.basis.jump
 
     def trace(self, cutoffs: Sequence[float], dispersion: float, df: float) -> Trace:
-        """It resolves each of the 95% `cutoffs`. They and `dispersion` are in units of loss."""
+        """It resolves each of the 95% `cutoffs`, of which the last is the knot's own.
+
+        They and `dispersion` are in units of loss.
+        """
         places = self._first_places()
         whitened = self.held.whitened(places)
         fits = _joined(self.held.fits(places, whitened, dispersion))
@@ -95,13 +105,21 @@ class Tracer:
         inflation = JUMP_INFLATION if self.jump else self._inflation(whitened, dispersion, df)
         centre = int(fits.places.searchsorted(self.held.knot))
         positions = self.held.positions, self.held.one.private
-        return Trace(fits, whitened.shared.root, *positions, inflation, least, centre)
+        worth = self._excess_without(fits) / (inflation * cutoffs[-1])
+        root = whitened.shared.root
+        return Trace(fits, root, *positions, inflation, least, centre, self.held.rank, worth)
+
+    def _excess_without(self, fits: HeldFits) -> float:
+        """The excess at a neighbour's place, or at the end of the trace if there is none."""
+        places = np.r_[-np.inf, self.held.places, np.inf]
+        own = places.searchsorted(self.held.knot)
+        return float(np.interp(places[[own - 1, own + 1]], fits.places, fits.excess).min())
 
     def _least(self, fits: HeldFits) -> float:
         return float(fits.excess[self.constraints.allows(fits.sets)].min(initial=0))
 
     def _range(self) -> tuple[float, float]:
-        """Where the knot may go: past one neighbour, which may then take its place."""
+        """Where the knot may go: past one neighbour's place, from which that must make way."""
         constraints = self.held.one.term.constraints
         values = constraints.values
         first = values[0] + _ALMOST_THE_EDGE * (values[1] - values[0])

@@ -101,6 +101,16 @@ DESIGNS = {
     "15 rows": Design(BEND, series(15, normal(0.25))),
     "a weak bend, 60 rows": Design(BEND, series(60, normal(1.2))),
     "two knots, 120 rows": Design(TWO_BENDS, series(120, normal(0.4))),
+    "weak knots: one that hardly exists": Design(
+        Truth(1, (0.2, 0.05), (3.4,)), series(50, normal(0.4))
+    ),
+    "weak knots: two, 40 rows": Design(TWO_BENDS, series(40, normal(1.1))),
+    "weak knots: one beside a clear one": Design(
+        Truth(0, (0.3, 0.1, -1), (3.3, 7.1)), series(70, normal(0.35))
+    ),
+    "weak knots: one among four": Design(
+        Truth(0, (1, -0.8, -0.55, 0.9, -0.7), (2.1, 4.2, 6.1, 8.2)), series(90, normal(0.3))
+    ),
     "increasing, with a plateau between two knots": Design(
         Truth(0, (1, 0, 0.9), (3.1, 6.8)), series(70, normal(0.35)), shape="increasing"
     ),
