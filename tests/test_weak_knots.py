@@ -7,6 +7,7 @@ from covering import Design, Truth
 from samples import broken_line, rss
 
 from piecewise_formula import find_knots
+from piecewise_formula.inference.trace import _more_places
 
 pytestmark = pytest.mark.filterwarnings("ignore::piecewise_formula.PiecewiseWarning")
 
@@ -95,6 +96,13 @@ def test_a_bend_that_noise_could_make_has_the_cut_off_of_no_bend():
     res = find_knots("y ~ segment(x, find=1)", {"x": x, "y": noise[:, np.argmin(abs(gains - 6))]})
     ratios = (losses(*res.knots) / best - 1) * 56
     assert np.mean(ratios <= profiles(res)[0][2]) == pytest.approx(0.95, abs=0.01)
+
+
+def test_a_narrow_core_does_not_have_the_plain_beside_it_traced_as_finely():
+    tried = np.r_[np.linspace(0, 1e-4, 5), np.linspace(0.1, 1, 10)]
+    heights = np.r_[2, 1, 0, 1, 2, np.full(10, 2.2)]
+    more = _more_places(tried, heights)
+    assert np.count_nonzero(more < 1e-4) >= 20 and np.count_nonzero(more > 1e-4) <= 30
 
 
 @pytest.mark.slow

@@ -212,7 +212,10 @@ def _more_places(tried: Array, heights: Array) -> Array:
     steps = np.diff(tried)
     lower = np.minimum(heights[:-1], heights[1:])
     leeway = np.where(lower <= _CORE, 1, np.where(lower <= _REACH, _LEEWAY, np.inf))
-    shares = steps / leeway / steps[lower <= _CORE].sum()
+    lengths = leeway * steps[lower <= _CORE].sum()
+    # A wide plain beside a narrow core would otherwise be cut into thousands of parts.
+    plain = steps[(lower > _CORE) & (lower <= _REACH)].sum()
+    shares = steps / np.where(lower > _CORE, np.maximum(lengths, plain), lengths)
     if (shares <= _LONGEST_STEP).all():
         return tried[:0]
     n_parts = np.ceil(shares / _FINE_STEP - _ROUNDING).astype(int)
