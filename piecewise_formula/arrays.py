@@ -4,12 +4,12 @@ Below the formula layer a design has one *row* per column of the model, so that 
 contiguous and leading axes are free for batches.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import scipy
 
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+type Array = np.ndarray[Any, np.dtype[Any]]
 
 # A column of length 1 adds nothing if less than this is left of it after regression on the others.
 RANK_TOLERANCE = 1e-11

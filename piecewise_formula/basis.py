@@ -1,13 +1,13 @@
 """Knots and options to columns."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
 from .arrays import Array, null_space
 
-Side: TypeAlias = Literal["left", "right"]
+type Side = Literal["left", "right"]
 
 #: For each shape, the sign that it asks of the slopes and jumps, and of the changes of slope.
 SHAPES = {"increasing": (1, 0), "decreasing": (-1, 0), "convex": (0, 1), "concave": (0, -1)}

@@ -8,11 +8,9 @@ import time
 import warnings
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 import numpy as np
-
-Item = TypeVar("Item")
+lazy from tqdm import tqdm
 
 # Work that ends within this many seconds shows no progress bar.
 _PROGRESS_DELAY = 2
@@ -50,7 +48,7 @@ def hushed() -> Iterator[list[warnings.WarningMessage]]:
         yield caught
 
 
-def progress(items: Iterable[Item], label: str) -> Iterator[Item]:
+def progress[Item](items: Iterable[Item], label: str) -> Iterator[Item]:
     """The items, with a progress bar if they take long. Making one outlasts many a loop."""
     start = time.monotonic()
     total = operator.length_hint(items) or None
@@ -58,8 +56,6 @@ def progress(items: Iterable[Item], label: str) -> Iterator[Item]:
     for n_done, item in enumerate(remaining, 1):
         yield item
         if time.monotonic() - start > _PROGRESS_DELAY and n_done != total:
-            from tqdm import tqdm
-
             yield from tqdm(remaining, label, total, leave=False, initial=n_done)
 
 

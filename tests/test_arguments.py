@@ -5,6 +5,8 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import patsy
+import polars
+import pyarrow
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
@@ -27,8 +29,8 @@ def test_any_table_is_read_and_not_the_caller_s_variables(df, kind):
     df = df[["x", "y"]]
     x, y = df.x, -df.y  # noqa: F841
     table = {
-        "polars": lambda: pytest.importorskip("polars").from_pandas(df),
-        "pyarrow": lambda: pytest.importorskip("pyarrow").table(df),
+        "polars": lambda: polars.from_pandas(df),
+        "pyarrow": lambda: pyarrow.table(df),
         "dict": lambda: df.to_dict("list"),
         "records": df.to_records,
     }[kind]()

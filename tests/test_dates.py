@@ -21,8 +21,8 @@ FORMS = {
     "objects": lambda d: d.astype(object),
     "zoned objects": lambda d: d.dt.tz_localize("Asia/Tokyo").astype(object),
     "period": lambda d: d.dt.to_period("D"),
-    "arrow": lambda d: pytest.importorskip("pyarrow") and d.astype("timestamp[us][pyarrow]"),
-    "arrow date": lambda d: pytest.importorskip("pyarrow") and d.dt.date.astype("date32[pyarrow]"),
+    "arrow": lambda d: d.astype("timestamp[us][pyarrow]"),
+    "arrow date": lambda d: d.dt.date.astype("date32[pyarrow]"),
 }
 
 

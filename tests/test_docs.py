@@ -5,6 +5,8 @@ import inspect
 import re
 import runpy
 
+import nbclient
+import nbformat
 import pytest
 from samples import ROOT
 
@@ -25,8 +27,6 @@ def run_examples(thing, names):
 
 @pytest.mark.parametrize("name", piecewise_formula.__all__)
 def test_public_names(name):
-    if name == "register_formulaic":
-        pytest.importorskip("formulaic")
     run_examples(getattr(piecewise_formula, name), dict(vars(piecewise_formula)))
 
 
@@ -65,7 +65,6 @@ def test_the_demo(capsys):
     "path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem
 )
 def test_notebooks_run_without_a_warning(path):
-    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
     notebook = nbformat.read(path, as_version=4)
     assert any(cell.get("outputs") for cell in notebook.cells)
     nbclient.NotebookClient(notebook, resources={"metadata": {"path": path.parent}}).execute()

@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 
+import formulaic
 import numpy as np
 import pandas as pd
 import patsy
@@ -80,7 +81,6 @@ def test_lifelines(df, formulaic_engine):
 
 
 def test_a_prefix_leaves_columns_visible(df):
-    formulaic = pytest.importorskip("formulaic")
     register_formulaic("pw_")
     matrix = formulaic.model_matrix("0 + pw_segment(x, 30) + segment", df.assign(segment=df.z))
     assert_allclose(matrix, df[["left", "right", "z"]])

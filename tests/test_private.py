@@ -3,6 +3,7 @@
 import pickle
 import sys
 
+import formulaic
 import numpy as np
 import patsy
 import pytest
@@ -83,7 +84,6 @@ def test_what_cannot_be_pickled_as_it_is(df):
 
 
 def test_formulaic_passes_and_keeps_a_marked_function_s_state(df):
-    formulaic = pytest.importorskip("formulaic")
 
     def first(x, **kwargs):
         state = private.pop_formulaic_state(kwargs)
@@ -109,7 +109,7 @@ def test_a_model_from_arrays_can_be_given_a_formula(df):
 
 
 def test_a_scope_can_be_passed_to_from_formula(df):
-    model = smf.ols("y ~ half(x)", df, eval_env=private.as_eval_env({"half": lambda x: x / 2}))
+    model = smf.ols("y ~ half(x)", df, eval_env={"half": lambda x: x / 2})
     assert_allclose(model.exog[:, 1], df.x / 2)
 
 

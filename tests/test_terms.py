@@ -79,8 +79,6 @@ def test_state_survives_chunks_single_rows_and_new_ranges(df, term):
     ["uint8", "int64", "Int64", "Float64", "float32", "object", "int64[pyarrow]", "decimal"],
 )
 def test_any_numeric_dtype(dtype):
-    if "pyarrow" in dtype:
-        pytest.importorskip("pyarrow")
     x = pd.Series(range(8))
     assert_array_equal(
         hinge(x.map(decimal.Decimal) if dtype == "decimal" else x.astype(dtype), 3), hinge(X, 3)

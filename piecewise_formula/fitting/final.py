@@ -42,7 +42,9 @@ class FinalFit:
         self.problem = problem
         self.knots = knots
         self.escape = escape
-        self.terms = list(map(free_term, [slot.term for slot in slots], problem.terms, knots))
+        self.terms = list(
+            map(free_term, [slot.term for slot in slots], problem.terms, knots, strict=True)
+        )
         self.members: dict[PlaceholderTerm, list[int]] = {}
         for index, slot in enumerate(slots):
             self.members.setdefault(slot.placeholder, []).append(index)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+lazy import statsmodels.formula.api as smf
 
 from ..arrays import Array
 from ..formulas.series import GROUPED, Split
@@ -89,8 +90,6 @@ def find_knots(
     array([4.5])
     """
     if model is None:
-        import statsmodels.formula.api as smf
-
         model = smf.ols if model_kwargs.get("weights") is None else smf.wls
     split = Split.of(data) if isinstance(data, GROUPED) else None
     frame = split.frame if split else data

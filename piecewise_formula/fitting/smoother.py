@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 from numpy.typing import ArrayLike
+lazy import statsmodels.formula.api as smf
 
 from ..arrays import Array, orthonormal, triangle
 from ..basis import SHAPES
@@ -82,8 +83,6 @@ def smooth(
     >>> smooth("y ~ hinge(x, n_knots=9)", data, "lasso", strength=0.01).knots
     array([10.])
     """
-    import statsmodels.formula.api as smf
-
     check_choice("penalty", penalty, _POWERS)
     _check_strength(strength)
     function = smf.ols if weights is None else smf.wls

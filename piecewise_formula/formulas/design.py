@@ -20,7 +20,7 @@ class Level(NamedTuple):
     """One level of a `term` that has by=. The factor `by` holds each row's."""
 
     term: GroupedTerm
-    by: "Factor"
+    by: Factor
     position: int
 
     @property

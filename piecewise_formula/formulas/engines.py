@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
 import patsy
+lazy from formulaic import ModelSpec
+lazy from formulaic.parser.types import Factor as FormulaicFactor
 
 from ..arrays import Array
 from ..terms.grouped import GroupedTerm
@@ -18,10 +20,6 @@ from .design import Block, Design, Factor
 from .levels import Grouped, with_levels
 from .registration import PatsyTransform
 
-if TYPE_CHECKING:
-    from formulaic import ModelSpec
-    from formulaic.parser.types import Factor as FormulaicFactor
-
 
 class _Product(NamedTuple):
     """A block that does not yet know its columns."""
@@ -30,7 +28,7 @@ class _Product(NamedTuple):
     codings: dict[Factor, Array]
 
 
-def read_design(spec: "patsy.DesignInfo | ModelSpec") -> Design:
+def read_design(spec: private.Spec) -> Design:
     read = _read_patsy if isinstance(spec, patsy.DesignInfo) else _read_formulaic
     grouped: dict[Factor, Grouped] = {}
     factors, products = read(spec, grouped)
@@ -100,7 +98,7 @@ def _by_in_place_of_columns(transform: object) -> Callable[..., object] | None:
 
 
 def _read_formulaic(
-    spec: "ModelSpec", grouped: dict[Factor, Grouped]
+    spec: ModelSpec, grouped: dict[Factor, Grouped]
 ) -> tuple[list[Factor], list[_Product]]:
     contrasts = {source.expr: state for source, state in spec.factor_contrasts.items()}
     factors: dict[str, Factor] = {}
@@ -126,10 +124,7 @@ def _read_formulaic(
 
 
 def _formulaic_factor(
-    spec: "ModelSpec",
-    source: "FormulaicFactor",
-    levels: list | None,
-    grouped: dict[Factor, Grouped],
+    spec: ModelSpec, source: FormulaicFactor, levels: list | None, grouped: dict[Factor, Grouped]
 ) -> Factor:
     expression = f"`{source.expr}`" if source.eval_method.value == "lookup" else source.expr
     code = read_code(expression)
@@ -160,7 +155,7 @@ def _formulaic_factor(
 
 
 def _evaluate_formulaic(
-    spec: "ModelSpec", expression: str, key: str, data: pd.DataFrame, gives_by: bool = False
+    spec: ModelSpec, expression: str, key: str, data: pd.DataFrame, gives_by: bool = False
 ) -> object:
     state = dict(spec.transform_state)
     if term := state.get(key, {}).get("term"):

@@ -9,20 +9,19 @@ from collections import ChainMap
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from types import ModuleType
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import patsy
+lazy from statsmodels.formula import options
+lazy from statsmodels.formula.formulatools import handle_formula_data
 
 from ..arrays import Array
 from .checks import check_levels, check_response, explained, response_columns
 from .code import names_in
 from .data import Scope
 from .parsing import parse
-
-if TYPE_CHECKING:
-    from formulaic import ModelSpec
+from .private import Spec
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,17 +31,17 @@ class Matrices:
     endog: Array
     exog: Array
     endog_names: list[str]
-    spec: "patsy.DesignInfo | ModelSpec"
+    spec: Spec
     kept: Array
 
-    def on_rows(self, wanted: Array) -> "Matrices":
+    def on_rows(self, wanted: Array) -> Matrices:
         """Only those of the data's rows that are also `wanted`."""
         own = wanted[self.kept]
         if own.all():
             return self
         return replace(self, endog=self.endog[own], exog=self.exog[own], kept=self.kept & wanted)
 
-    def without(self, terms: Collection[str]) -> "Matrices":
+    def without(self, terms: Collection[str]) -> Matrices:
         """Without the columns of these terms, as from_formula's drop_cols has it."""
         names = list(self.spec.column_names)
         if not set(terms) & set(names):
@@ -58,12 +57,7 @@ class Matrices:
 
 def evaluate(formula: str, data: pd.DataFrame, scope: Scope) -> Matrices:
     """Evaluate a formula with statsmodels' current engine, and drop rows with a missing value."""
-    import statsmodels.formula
-
-    options = getattr(statsmodels.formula, "options", None)
-    engine = (
-        _with_formulaic if getattr(options, "formula_engine", "") == "formulaic" else _with_patsy
-    )
+    engine = _with_formulaic if options.formula_engine == "formulaic" else _with_patsy
     columns = _columns(formula, data)
     try:
         return engine(formula, data, columns, scope)
@@ -95,8 +89,6 @@ def _columns(formula: str, data: pd.DataFrame) -> dict[str, pd.Series]:
 def _with_formulaic(
     formula: str, data: pd.DataFrame, columns: Mapping[str, pd.Series], scope: Scope
 ) -> Matrices:
-    from statsmodels.formula.formulatools import handle_formula_data
-
     (endog, exog), missing, spec = handle_formula_data(data.assign(**columns), None, formula, scope)
     kept = np.ones(len(data), bool) if missing is None else ~np.asarray(missing)
     return Matrices(endog.to_numpy(float), exog.to_numpy(float), list(endog), spec, kept)

@@ -7,20 +7,24 @@ import dis
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from types import FrameType, MethodType, SimpleNamespace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
+import pandas as pd
 import patsy
+lazy from formulaic import ModelSpec
+lazy from formulaic.transforms import TRANSFORMS
+lazy from formulaic.utils.code import format_expr, sanitize_variable_names
+lazy from formulaic.utils.stateful_transforms import stateful_eval
+lazy from statsmodels.base._prediction_inference import PredictionResultsBase, PredictionResultsMean
+lazy from statsmodels.base.data import ModelData
+lazy from statsmodels.base.model import Model, Results
+lazy from statsmodels.genmod.families.links import Link
+lazy from statsmodels.regression._prediction import PredictionResults
 
-if TYPE_CHECKING:
-    import pandas as pd
-    from formulaic import ModelSpec
-    from statsmodels.base._prediction_inference import PredictionResultsBase
-    from statsmodels.base.model import Model, Results
-    from statsmodels.genmod.families.links import Link
+from ..arrays import Array
 
-    from ..arrays import Array
-
-Thing = TypeVar("Thing")
+#: What either engine remembers of a formula.
+type Spec = patsy.DesignInfo | ModelSpec
 
 # More factors than a formula has.
 _FACTORS_KEPT = 1024
@@ -144,18 +148,13 @@ def pop_formulaic_state(kwargs: dict[str, Any]) -> dict[str, Any] | None:
 
 def formulaic_state_key(expression: str) -> str:
     """The key of a call in a spec's transform_state."""
-    from formulaic.utils.code import format_expr, sanitize_variable_names
-
     return str(format_expr(sanitize_variable_names(expression, {}, {})))
 
 
 def formulaic_evaluate(
-    spec: "ModelSpec", expression: str, data: "pd.DataFrame", state: dict[str, object]
+    spec: ModelSpec, expression: str, data: pd.DataFrame, state: dict[str, object]
 ) -> object:
     """An expression's values, under this state of its transforms."""
-    from formulaic.transforms import TRANSFORMS
-    from formulaic.utils.stateful_transforms import stateful_eval
-
     variables = {**TRANSFORMS, **dict(data.items())}
     return unboxed(stateful_eval(expression, variables, None, state, spec))
 
@@ -163,62 +162,45 @@ def formulaic_evaluate(
 # statsmodels
 
 
-def _spec_name() -> str:
-    import statsmodels
-
-    return "design_info" if statsmodels.__version__.startswith("0.14") else "model_spec"
-
-
-def spec_of(model: "Model") -> "patsy.DesignInfo | ModelSpec | None":
-    return getattr(model.data, _spec_name(), None)
+def spec_of(model: Model) -> Spec | None:
+    return getattr(model.data, "model_spec", None)
 
 
 def attach_formula(
-    model: "Model", formula: str, spec: object, frame: "pd.DataFrame", dropped: list[int]
+    model: Model, formula: str, spec: object, frame: pd.DataFrame, dropped: list[int]
 ) -> None:
     """Give a model that was built from arrays what from_formula would have left on it."""
-    setattr(model.data, _spec_name(), spec)
-    vars(model.data).update(formula=formula, frame=frame, missing_row_idx=dropped)
+    vars(model.data).update(formula=formula, model_spec=spec, frame=frame, missing_row_idx=dropped)
     model.formula = formula
-
-
-def as_eval_env(scope: dict[str, object]) -> object:
-    """The scope in the one form that from_formula takes without a complaint."""
-    return patsy.EvalEnvironment([scope]) if _spec_name() == "design_info" else scope
 
 
 def changes_on_loading(thing: object) -> bool:
     """Whether unpickling this would evaluate a formula again, or take alpha for its logarithm."""
-    from statsmodels.base.data import ModelData
-
     return isinstance(thing, ModelData) or "_transparams" in getattr(thing, "__dict__", ())
 
 
-def bare(results: "Results") -> "Results":
+def bare(results: Results) -> Results:
     """The results without the wrapper that turns each array into a Series."""
     return getattr(results, "_results", results)
 
 
-def wrapped_like(original: "Results", results: "Results") -> "Results":
+def wrapped_like(original: Results, results: Results) -> Results:
     """Bare results in the kind of wrapper that the original has, if it has one."""
     return results if bare(original) is original else type(original)(results)
 
 
-def init_arguments(model: "Model") -> dict[str, object]:
+def init_arguments(model: Model) -> dict[str, object]:
     """What the model has recorded of the arguments that built it."""
-    bookkeeping = {"formula", "missing_idx", "hasconst", _spec_name()}
+    bookkeeping = {"formula", "missing_idx", "hasconst", "model_spec"}
     return {
         name: value for name, value in model._get_init_kwds().items() if name not in bookkeeping
     }
 
 
 def mean_prediction(
-    linear: "Array", variances: "Array", link: "Link", df: float, labels: object
-) -> "PredictionResultsBase":
+    linear: Array, variances: Array, link: Link, df: float, labels: object
+) -> PredictionResultsBase:
     """A GLM's kind of prediction, from the linear predictor and its variances."""
-    from statsmodels.base._prediction_inference import PredictionResultsMean
-    from statsmodels.regression._prediction import PredictionResults
-
     dist = "norm" if df == float("inf") else "t"
     on_link_scale = PredictionResults(linear, variances, 0, df, dist, labels)
     of_mean = variances * link.inverse_deriv(linear) ** 2
@@ -227,12 +209,12 @@ def mean_prediction(
     )
 
 
-def forget_statistics(results: "Results") -> None:
+def forget_statistics(results: Results) -> None:
     """Empty the cache of what has been computed from the parameters."""
     results._cache = {}
 
 
-def detached(thing: Thing) -> Thing:
+def detached[Thing](thing: Thing) -> Thing:
     """A copy that shares the arrays but no attribute, so that later assignments leave it alone.
 
     copy.copy would not do: it would evaluate a formula again, and leave methods bound to the old.

@@ -4,9 +4,10 @@ import sys
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial, reduce, wraps
 from types import FrameType
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, NoReturn, cast
 
 import pandas as pd
+lazy from formulaic.transforms import TRANSFORMS
 
 from ..arrays import Array
 from ..terms import functions
@@ -14,8 +15,6 @@ from ..terms.functions import Variables, bind, learn_known
 from ..terms.options import Options
 from . import private
 from .data import check_row_order
-
-Function = TypeVar("Function", bound=Callable[..., Array])
 
 
 def read_call(
@@ -104,7 +103,7 @@ def _not_a_column(kind: str, *_: object, **__: object) -> NoReturn:
     )
 
 
-def _stateful(function: Function) -> Function:
+def _stateful[Function: Callable[..., Array]](function: Function) -> Function:
     """Give a term both engines' protocols, and make every patsy formula see it."""
     kind = function.__name__
 
@@ -160,8 +159,6 @@ def register_formulaic(prefix: str = "") -> None:
     >>> formulaic.model_matrix("pw_hinge(x, 2)", pd.DataFrame({"x": range(5)})).shape
     (5, 3)
     """
-    from formulaic.transforms import TRANSFORMS
-
     if not (isinstance(prefix, str) and f"{prefix}hinge".isidentifier()):
         raise ValueError(f"prefix={prefix!r} must be the start of a Python name, like 'pw_'.")
     names = {f"{prefix}hinge": hinge, f"{prefix}segment": segment}

@@ -21,7 +21,7 @@ class Split(NamedTuple):
     numbers: Array
 
     @classmethod
-    def of(cls, grouped: DataFrameGroupBy) -> "Split":
+    def of(cls, grouped: DataFrameGroupBy) -> Split:
         sizes = grouped.size()
         if isinstance(sizes, pd.DataFrame):  # as_index=False
             sizes = sizes.set_index(list(sizes.columns[:-1])).iloc[:, 0]

@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 import scipy
+lazy from statsmodels.tsa.stattools import levinson_durbin
 
 from ..arrays import Array, dot, orthonormal, residualize
 
@@ -37,15 +38,13 @@ class Autoregression:
     partials: Array
 
     @classmethod
-    def by_moments(cls, series: Array, lags: int, n_fitted: int) -> "Autoregression":
+    def by_moments(cls, series: Array, lags: int, n_fitted: int) -> Autoregression:
         """Yule and Walker's estimate from residuals, of the order up to `lags` that BIC picks."""
         n = len(series)
         most = max(1, min(lags, n // _ROWS_PER_ORDER, _HIGHEST_ORDER))
         moments = np.array([series[: n - lag] @ series[lag:] for lag in range(most + 1)])
         if moments[0] == 0:
             return cls(np.zeros(1))
-        from statsmodels.tsa.stattools import levinson_durbin
-
         partials = levinson_durbin(moments, most, isacov=True)[2][1:]
         # Each smooth column that has been fitted lowers a partial autocorrelation by about 1 / n.
         unbiased = np.clip(partials + n_fitted / n, *np.tanh([-_FISHER_LIMIT, _FISHER_LIMIT]))

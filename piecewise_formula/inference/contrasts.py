@@ -3,17 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 
 from ..arrays import Array
 
 #: A linear map from some contrasts to others, along the last axis of an array.
-Combine: TypeAlias = Callable[[Array], Array]
+type Combine = Callable[[Array], Array]
 
 #: From sets of knots for each term, and parameters for each set, to values (sets, contrasts).
-Function: TypeAlias = Callable[[Sequence[Array], Array], Array]
+type Function = Callable[[Sequence[Array], Array], Array]
 
 # Numbers in one batch of moving columns, which is about 16 MB.
 _BATCH = 2_000_000
@@ -46,7 +45,7 @@ class Moving:
         """What each set adds to the values, under one vector of parameters or one for each."""
         return (self._change(sets) * (params[..., self.positions] @ self.multipliers)).sum(axis=1)
 
-    def combined(self, combine: Combine, n_combined: int) -> "Moving":
+    def combined(self, combine: Combine, n_combined: int) -> Moving:
         """This part of some combinations. Their multipliers differ, so they go into the columns."""
 
         def of_batch(sets: Array) -> Array:
@@ -75,7 +74,7 @@ class Contrasts:
     constants: Array | float = 0.0
     remainders: Sequence[Function] = ()
 
-    def __add__(self, other: "Contrasts") -> "Contrasts":
+    def __add__(self, other: Contrasts) -> Contrasts:
         return Contrasts(
             self.rows + other.rows,
             [*self.moving, *other.moving],
@@ -83,16 +82,16 @@ class Contrasts:
             [*self.remainders, *other.remainders],
         )
 
-    def __sub__(self, other: "Contrasts") -> "Contrasts":
+    def __sub__(self, other: Contrasts) -> Contrasts:
         return self + other.times(np.full(len(other.rows), -1))
 
-    def times(self, factors: Array) -> "Contrasts":
+    def times(self, factors: Array) -> Contrasts:
         """Each contrast times its factor."""
         moving = [replace(part, multipliers=part.multipliers * factors) for part in self.moving]
         remainders = [_then(one, partial(np.multiply, factors)) for one in self.remainders]
         return Contrasts(self.rows * factors[:, None], moving, self.constants * factors, remainders)
 
-    def combined(self, combine: Combine) -> "Contrasts":
+    def combined(self, combine: Combine) -> Contrasts:
         """Linear combinations of the contrasts."""
         rows = combine(self.rows.T).T
         moving = [part.combined(combine, len(rows)) for part in self.moving]

@@ -28,7 +28,7 @@ class Dependence:
         """Whether the rows are one time series."""
         return self.lags > 0 and not self.clusters
 
-    def of_part(self, part: Part) -> "Dependence":
+    def of_part(self, part: Part) -> Dependence:
         """On the rows of a part. Its anchors make one more cluster."""
         if part.anchors is None:
             return self

@@ -76,7 +76,7 @@ class Estimate:
     null_space: Array | None = None
     ordinary_cov: Array | None = None
 
-    def transformed(self, matrix: Array) -> "Estimate":
+    def transformed(self, matrix: Array) -> Estimate:
         """The estimate of `matrix @ params`."""
         ordinary = None if self.ordinary_cov is None else matrix @ self.ordinary_cov @ matrix.T
         cov = matrix @ self.cov @ matrix.T

@@ -40,7 +40,7 @@ class FoundKnots:
     known_fit: Fit | None = None
 
     @classmethod
-    def at(cls, problem: Problem, knots: Sequence[Array]) -> "FoundKnots":
+    def at(cls, problem: Problem, knots: Sequence[Array]) -> FoundKnots:
         """A problem that stands for no model of statsmodels, and so keeps its own order."""
         fit = fit_at(problem, knots)
         return cls(problem, knots, np.arange(len(fit.params)), fit.params, fit)

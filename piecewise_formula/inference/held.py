@@ -45,7 +45,7 @@ class HeldFits(NamedTuple):
     roots: Array
     gradients: Array
 
-    def at(self, index: Array) -> "HeldFits":
+    def at(self, index: Array) -> HeldFits:
         return HeldFits(*(part[index] for part in self))
 
 

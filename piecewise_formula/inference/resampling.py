@@ -100,7 +100,7 @@ def resampled_searches(
     rank = len(orthonormal(problem.design(found.knots))[0])
     for rows, labels in drawn_rows(units, rng):
         terms = [term.on_rows(rows) for term in problem.terms]
-        if not all(map(SearchedTerm.has_room, terms, found.counts)):
+        if not all(map(SearchedTerm.has_room, terms, found.counts, strict=True)):
             yield None
             continue
         again = replace(

@@ -19,7 +19,7 @@ class Dispersions(NamedTuple):
     values: Array
     df: Array
 
-    def filled(self, value: float, df: float) -> "Dispersions":
+    def filled(self, value: float, df: float) -> Dispersions:
         """With these in place of any that are NaN."""
         missing = np.isnan(self.values)
         return Dispersions(np.where(missing, value, self.values), np.where(missing, df, self.df))

@@ -55,7 +55,7 @@ class Totals:
     def _tangent(self, point: Array) -> Contrasts:
         """The contrast that agrees with each sum, and with its slope, at these logarithms."""
         slopes = self.signs * np.exp(point)
-        tangent = reduce(add, map(Contrasts.times, self.logs, slopes.T))
+        tangent = reduce(add, map(Contrasts.times, self.logs, slopes.T, strict=True))
         return replace(tangent, constants=tangent.constants + dot(slopes, 1 - point))
 
     def _extreme(self, reach: Array) -> Array:

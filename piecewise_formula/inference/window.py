@@ -23,7 +23,7 @@ class Window:
     high: float
 
     @classmethod
-    def around(cls, knots: Array, movable: Array, near: Array) -> "Window":
+    def around(cls, knots: Array, movable: Array, near: Array) -> Window:
         """It holds the found knots that are `near`, and reaches to the next on either side."""
         first, last = np.flatnonzero(near)[[0, -1]]
         before, after = np.r_[-1, np.flatnonzero(movable), len(knots)][[first, last + 2]]

@@ -3,10 +3,12 @@
 import inspect
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+lazy from statsmodels.base.model import Model, Results
+lazy from statsmodels.genmod.families.links import Link
 
 from ..arrays import Array, orthonormal
 from ..formulas import private
@@ -15,10 +17,6 @@ from ..inference.dependence import Dependence
 from ..objectives.base import Fit, Objective
 from .columns import Reader
 from .covariance import dependence_of, recorded_options
-
-if TYPE_CHECKING:
-    from statsmodels.base.model import Model, Results
-    from statsmodels.genmod.families.links import Link
 
 #: Keyword arguments of a statsmodels model, or of its `fit`.
 Arguments = dict[str, Any]
@@ -46,7 +44,7 @@ class ModelAdapter:
     """A statsmodels model, with the `options` for its `fit`."""
 
     #: The adapter for each statsmodels class, by its name, so that none has to be imported.
-    registry: ClassVar[dict[str, type["ModelAdapter"]]] = {}
+    registry: ClassVar[dict[str, type[ModelAdapter]]] = {}
 
     # What the model is.
 
@@ -80,12 +78,12 @@ class ModelAdapter:
     def __init_subclass__(cls, serves: tuple[str, ...] = ()) -> None:
         ModelAdapter.registry.update(dict.fromkeys(serves, cls))
 
-    def __init__(self, model: "Model", options: Arguments) -> None:
+    def __init__(self, model: Model, options: Arguments) -> None:
         self.model = model
         self.options = options
 
     @staticmethod
-    def for_class(model_class: type) -> type["ModelAdapter"]:
+    def for_class(model_class: type) -> type[ModelAdapter]:
         """The adapter of the nearest statsmodels class among a class's ancestors."""
         for ancestor in model_class.__mro__:
             if _is_hosts(ancestor) and ancestor.__name__ in ModelAdapter.registry:
@@ -102,7 +100,7 @@ class ModelAdapter:
     @classmethod
     def construct(
         cls, model_class: type, endog: Array, exog: Array, arguments: Arguments, source: Source
-    ) -> "Model":
+    ) -> Model:
         """The model, as its from_formula would build it from these matrices."""
         return model_class(endog, exog, **arguments)
 
@@ -175,7 +173,7 @@ class ModelAdapter:
         return sum(np.asarray(part) for part in parts if part is not None)
 
     @property
-    def link(self) -> "Link | None":
+    def link(self) -> Link | None:
         """The link, where the mean is its inverse at the linear predictor."""
         return getattr(self.model, "link", None)
 
@@ -200,7 +198,7 @@ class ModelAdapter:
         dropped = getattr(self.model.data, "missing_row_idx", [])
         return np.delete(np.arange(n_rows), dropped) if len(dropped) else slice(None)
 
-    def statistic(self, results: "Results", name: str) -> float:
+    def statistic(self, results: Results, name: str) -> float:
         """A figure of the fit, like its "aic", or NaN if this model has none."""
         try:
             return float(getattr(results, name, np.nan))
@@ -211,26 +209,26 @@ class ModelAdapter:
         """What a summary should say of this kind of model, beside its observations."""
         return {}
 
-    def variance_components(self, results: "Results") -> dict[str, float]:
+    def variance_components(self, results: Results) -> dict[str, float]:
         """The variances of any random effects, by name, and then that of the errors."""
         return {}
 
-    def covariance_name(self, results: "Results") -> str:
+    def covariance_name(self, results: Results) -> str:
         return str(getattr(results, "cov_type", "nonrobust"))
 
-    def ordinary_cov(self, results: "Results") -> Array | None:
+    def ordinary_cov(self, results: Results) -> Array | None:
         """Beside a sandwich covariance, the one that the model itself implies."""
         unscaled = getattr(results, "normalized_cov_params", None)
         if unscaled is None or not recorded_options(results):
             return None
         return np.asarray(unscaled) * results.scale
 
-    def check_solved(self, results: "Results", rank: int) -> None:
+    def check_solved(self, results: Results, rank: int) -> None:
         """Refuse a fit that statsmodels has got wrong in silence. Its design has this rank."""
 
     # Fitting again
 
-    def recover_options(self, results: "Results") -> Arguments:
+    def recover_options(self, results: Results) -> Arguments:
         """The options that gave these results, as far as they can be told."""
         options = recorded_options(results) | {"maxiter": _MAX_ITERATIONS, "disp": 0}
         if results.use_t:
@@ -239,7 +237,7 @@ class ModelAdapter:
             options["method"] = optimiser
         return options
 
-    def unrepeatable(self, results: "Results") -> str | None:
+    def unrepeatable(self, results: Results) -> str | None:
         """The name of a part of the fit that no refit can keep, if there is one."""
         return None
 
@@ -274,18 +272,18 @@ class ModelAdapter:
         size = np.sqrt(span.shape[1])
         return mix @ columns * size, mix * size
 
-    def fit(self, start: Array) -> "Results":
+    def fit(self, start: Array) -> Results:
         """Fit the model, from these values of all its parameters."""
         return self.host_fit(start_params=start)
 
-    def host_fit(self, **changes: object) -> "Results":
+    def host_fit(self, **changes: object) -> Results:
         """statsmodels' own fit, with some options changed."""
         options: Arguments = self.options | changes
         if options.get("cov_kwds"):
             options["cov_kwds"] = dict(options["cov_kwds"])  # statsmodels pops from it
         return self.model.fit(**options)
 
-    def widen(self, results: "Results", positions: Array) -> None:
+    def widen(self, results: Results, positions: Array) -> None:
         """Make the bare results of a fit on the columns at these positions those of this model."""
         width = self.exog.shape[1]
         n_extra = len(results.params) - len(positions)
@@ -305,11 +303,11 @@ class ModelAdapter:
         """The loss by which knots are compared."""
         raise NotImplementedError
 
-    def fit_optimum(self, optimum: Callable[[], Fit]) -> "Results":
+    def fit_optimum(self, optimum: Callable[[], Fit]) -> Results:
         """statsmodels' results at the objective's optimum, which is worked out on demand."""
         raise NotImplementedError
 
-    def fit_in_place(self, start: Array, original: "Results") -> "Results":
+    def fit_in_place(self, start: Array, original: Results) -> Results:
         """The results at these parameters, which are those of the `original` on more columns."""
         return self.fit(start)
 

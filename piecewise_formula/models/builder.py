@@ -50,7 +50,7 @@ class ModelBuilder:
         arguments: Mapping[str, object],
         options: Mapping[str, object],
         caller: FrameType,
-    ) -> "ModelBuilder":
+    ) -> ModelBuilder:
         if not isinstance(formula, str) or "~" not in formula:
             raise TypeError(f"formula={formula!r} must be a string like 'y ~ hinge(x, ...)'.")
         model_class, given = searchable_class(model, _without_none(arguments))
@@ -92,7 +92,7 @@ class ModelBuilder:
     def adapter(self) -> type[ModelAdapter]:
         return ModelAdapter.for_class(self.model_class)
 
-    def on_rows(self, rows: Array) -> "ModelBuilder":
+    def on_rows(self, rows: Array) -> ModelBuilder:
         """The model for some rows of its data."""
         n_rows = len(self.data)
         return replace(
@@ -106,7 +106,7 @@ class ModelBuilder:
             ),
         )
 
-    def rewritten(self, rewrite: Callable[[str], str]) -> "ModelBuilder":
+    def rewritten(self, rewrite: Callable[[str], str]) -> ModelBuilder:
         """With each argument that is a formula, or a dict of them, rewritten."""
         changes: Arguments = {}
         for name in self.arguments.keys() & set(self.adapter.formula_arguments):

@@ -1,7 +1,6 @@
 """Reading the arguments that have a value per row. Each reader returns an array of its own."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from ..messages import suggestion
 from ..terms.columns import non_number
 
 #: From an argument's name, its value and the data, to an array with NaN or None where missing.
-Reader: TypeAlias = Callable[[str, object, pd.DataFrame], Array]
+type Reader = Callable[[str, object, pd.DataFrame], Array]
 
 
 def column_for(name: str, value: object, data: pd.DataFrame) -> pd.Series:
@@ -40,7 +39,7 @@ def numbers(name: str, value: object, data: pd.DataFrame) -> Array:
     column = column_for(name, value, data)
     try:
         values = column.astype(float if column.dtype.kind in "biuf" else "Float64")
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise TypeError(
             f"{name} must hold numbers, not values like {non_number(column)!r}; "
             "convert it with pd.to_numeric."

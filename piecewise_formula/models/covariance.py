@@ -1,19 +1,17 @@
 """statsmodels' `cov_type` and `cov_kwds`: their spellings, and the dependence that they declare."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from statsmodels.base.model import Results
 
 from ..arrays import Array
 from ..formulas.data import check_row_order
 from ..inference.dependence import Dependence, usual_lags
 from ..messages import suggestion
 from .columns import labels
-
-if TYPE_CHECKING:
-    from statsmodels.base.model import Results
 
 _SPELLINGS = {"nw-panel": "hac-panel", "nw-groupsum": "hac-groupsum", "fixed_scale": "fixed scale"}
 _KERNEL = ("maxlags", "kernel", "weights_func", "use_correction")
@@ -83,7 +81,7 @@ def read_labels(name: str, value: object, data: pd.DataFrame) -> Array:
     return columns[0] if len(columns) == 1 else np.column_stack(columns)
 
 
-def recorded_options(results: "Results") -> dict[str, object]:
+def recorded_options(results: Results) -> dict[str, object]:
     """The `cov_type` and `cov_kwds` that gave these results."""
     cov_type = getattr(results, "cov_type", "nonrobust")
     if canonical(cov_type) == "nonrobust":

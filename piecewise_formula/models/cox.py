@@ -7,10 +7,11 @@ objective, and only handed to statsmodels' results.
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+lazy from statsmodels.base.model import Results
+lazy from statsmodels.duration.hazard_regression import PHRegResults
 
 from ..arrays import Array, group_sums
 from ..inference.dependence import Dependence
@@ -21,9 +22,6 @@ from . import columns
 from .adapter import Arguments, ModelAdapter
 from .covariance import clusters_of
 from .likelihood import OPTIMISER_ARGUMENTS
-
-if TYPE_CHECKING:
-    from statsmodels.base.model import Results
 
 
 class CoxAdapter(ModelAdapter, serves=("PHReg",)):
@@ -52,14 +50,11 @@ class CoxAdapter(ModelAdapter, serves=("PHReg",)):
         groups = self.options.get("groups")
         return Dependence() if groups is None else Dependence(True, clusters_of(groups))
 
-    def covariance_name(self, results: "Results") -> str:
-        return "nonrobust" if self._groups(results) is None else "cluster"
+    def covariance_name(self, results: Results) -> str:
+        return "nonrobust" if results.groups is None else "cluster"
 
-    def _groups(self, results: "Results") -> Array | None:
-        return getattr(results, "groups", self.model.groups)  # on the results from 0.15
-
-    def recover_options(self, results: "Results") -> Arguments:
-        return {"groups": self._groups(results)}
+    def recover_options(self, results: Results) -> Arguments:
+        return {"groups": results.groups}
 
     def identifying(self, columns: Array) -> Array:
         return self.objective().identifying(columns)
@@ -75,18 +70,16 @@ class CoxAdapter(ModelAdapter, serves=("PHReg",)):
         risk_sets = RiskSets.of(self.response, model.status == 1, entry, strata, efron)
         return PartialLikelihood(risk_sets, np.ones(n_rows), self.offset)
 
-    def fit(self, start: Array) -> "Results":
+    def fit(self, start: Array) -> Results:
         optimum = self.objective().fit(self.exog.T)
         if optimum is None:
             raise np.linalg.LinAlgError("The partial likelihood has no maximum.")
         return self.fit_in_place(optimum.params, None)
 
-    def fit_optimum(self, optimum: Callable[[], Fit]) -> "Results":
+    def fit_optimum(self, optimum: Callable[[], Fit]) -> Results:
         return self.fit_in_place(optimum().params, None)
 
-    def fit_in_place(self, start: Array, original: "Results | None") -> "Results":
-        from statsmodels.duration.hazard_regression import PHRegResults
-
+    def fit_in_place(self, start: Array, original: Results | None) -> Results:
         predictor = self.exog @ start
         cov = self.objective().cov_at(self.exog.T, predictor)
         self.model.groups = self.options.get("groups")

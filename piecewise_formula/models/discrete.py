@@ -1,8 +1,10 @@
 """statsmodels' discrete models: Logit, Probit, Poisson and NegativeBinomial."""
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
+lazy from statsmodels.base.model import Results
+lazy from statsmodels.genmod import families
 
 from ..arrays import Array
 from ..objectives.base import Fit, Objective
@@ -11,9 +13,6 @@ from . import columns
 from .general import CountAdapter
 from .glm import check_range, deviance_of
 from .likelihood import OPTIMISER_ARGUMENTS, LikelihoodAdapter
-
-if TYPE_CHECKING:
-    from statsmodels.base.model import Results
 
 _VARIANCE_POWERS = {"nb1": 1, "nb2": 2, "geometric": 2}
 
@@ -26,12 +25,10 @@ class BinaryAdapter(LikelihoodAdapter, serves=("Logit", "Probit")):
         ["weights", "var_weights", "freq_weights", "scale"], "use model=smf.glm"
     )
 
-    def host_fit(self, **changes: object) -> "Results":
+    def host_fit(self, **changes: object) -> Results:
         return super().host_fit(**{"disp": self.options.get("disp", 0)} | changes)
 
     def objective(self) -> Objective:
-        from statsmodels.genmod import families
-
         family = families.Binomial(self.link, check_link=False)
         return deviance_of(family, self.response, np.ones(len(self.exog)), self.offset)
 
@@ -40,8 +37,6 @@ class PoissonAdapter(CountAdapter, BinaryAdapter, serves=("Poisson",)):
     row_arguments = {"offset": columns.numbers, "exposure": columns.positive}
 
     def objective(self) -> Objective:
-        from statsmodels.genmod import families
-
         return deviance_of(families.Poisson(), self.response, np.ones(len(self.exog)), self.offset)
 
 
@@ -59,7 +54,7 @@ class NegativeBinomialAdapter(PoissonAdapter, serves=("NegativeBinomial",)):
             fixed_alpha=1.0 if method == "geometric" else None,
         )
 
-    def fit(self, start: Array) -> "Results":
+    def fit(self, start: Array) -> Results:
         # Unlike the default, BFGS, Newton's method minds neither the units nor large counts.
         return self.host_fit(start_params=start, method=self.options.get("method", "newton"))
 

@@ -49,7 +49,7 @@ class DraftModel:
     kept: Array
 
     @classmethod
-    def of(cls, builder: ModelBuilder, formula: str) -> "DraftModel":
+    def of(cls, builder: ModelBuilder, formula: str) -> DraftModel:
         draft, placeholders = with_placeholders(formula, builder.scope)
         try:
             matrices = builder.matrices(draft, {one.function: one for one in placeholders})

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+lazy from statsmodels.base.model import Results
 
 from ..arrays import Array, fingerprint, null_space
 from ..formulas import private
@@ -17,8 +17,8 @@ from ..inference.estimate import Estimate
 from ..messages import hushed
 from .adapter import Arguments, ModelAdapter
 
-if TYPE_CHECKING:
-    from statsmodels.base.model import Results
+# A field's type is read when its class is made, but an alias leaves the import lazy.
+type _Results = Results
 
 # Levels whose codings have fingerprints this far apart can be told from the design alone.
 _DISTINCT_CODES = 1e-9
@@ -36,20 +36,20 @@ class FittedModel:
     columns, and the copies have them.
     """
 
-    original: "Results"
-    results: "Results"
+    original: _Results
+    results: _Results
     adapter: ModelAdapter
     design: Design
     first: int
     is_ours: bool
     formula: str
     held: Array | bool = False
-    _narrow: "Results | None" = None
+    _narrow: _Results | None = None
 
     @classmethod
     def of(
-        cls, original: "Results", options: Arguments | None = None, design: Design | None = None
-    ) -> "FittedModel":
+        cls, original: Results, options: Arguments | None = None, design: Design | None = None
+    ) -> FittedModel:
         """The library gives the `options` and `design` of a fit that it has made itself."""
         _check_readable(original)
         results = private.detached(private.bare(original))
@@ -72,7 +72,7 @@ class FittedModel:
             original, results, adapter, design, starts[0], options is not None, str(model.formula)
         )
 
-    def widened(self, adapter: ModelAdapter, design: Design, positions: Array) -> "FittedModel":
+    def widened(self, adapter: ModelAdapter, design: Design, positions: Array) -> FittedModel:
         """As a fit of a model that has more columns, among which its own are at `positions`."""
         results = private.detached(self.results)
         adapter.widen(results, positions)
@@ -86,7 +86,7 @@ class FittedModel:
         return int(np.count_nonzero(self.held))
 
     @property
-    def narrow(self) -> "Results":
+    def narrow(self) -> Results:
         """The copy of the results that has only the original's columns."""
         return self._narrow or self.results
 
@@ -179,7 +179,7 @@ def _without_errors(params: Array) -> Estimate:
 
 
 def read_estimate(
-    adapter: ModelAdapter, results: "Results", own: slice, undetermined: Array | None = None
+    adapter: ModelAdapter, results: Results, own: slice, undetermined: Array | None = None
 ) -> Estimate:
     """Some of the parameters of bare results, with their covariance and degrees of freedom."""
     df = getattr(results, "df_resid_inference", results.df_resid) if results.use_t else np.inf
@@ -200,7 +200,7 @@ def read_estimate(
     )
 
 
-def _check_readable(results: "Results") -> None:
+def _check_readable(results: Results) -> None:
     model = getattr(results, "model", None)
     if not (hasattr(model, "data") and hasattr(private.bare(results), "params")):
         raise TypeError(

@@ -1,9 +1,10 @@
 """Generalised estimating equations, which can be read and refitted but not searched."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from statsmodels.base.model import Results
+lazy from statsmodels.genmod.families.links import Link
 
 from ..arrays import Array
 from ..formulas import private
@@ -12,10 +13,6 @@ from ..inference.dependence import Dependence
 from .adapter import Arguments, ModelAdapter
 from .covariance import clusters_of
 
-if TYPE_CHECKING:
-    from statsmodels.base.model import Results
-    from statsmodels.genmod.families.links import Link
-
 
 class GEEAdapter(ModelAdapter, serves=("GEE",)):
     @property
@@ -23,7 +20,7 @@ class GEEAdapter(ModelAdapter, serves=("GEE",)):
         return None if self.model.weights is None else np.asarray(self.model.weights, dtype=float)
 
     @property
-    def link(self) -> "Link":
+    def link(self) -> Link:
         return self.model.family.link
 
     @cached_property
@@ -49,14 +46,10 @@ class GEEAdapter(ModelAdapter, serves=("GEE",)):
             ]
         )
 
-    def statistic(self, results: "Results", name: str) -> float:
-        # Before statsmodels 0.15, bic is made from the deviance.
-        return super().statistic(results, "bic_llf" if name == "bic" else name)
-
-    def ordinary_cov(self, results: "Results") -> Array | None:
+    def ordinary_cov(self, results: Results) -> Array | None:
         return None if results.cov_type == "naive" else results.cov_naive
 
-    def recover_options(self, results: "Results") -> Arguments:
+    def recover_options(self, results: Results) -> Arguments:
         model = self.model
         recorded = ("cov_type", "ctol", "maxiter", "params_niter", "first_dep_update")
         options = {name: getattr(results, name) for name in recorded}
@@ -65,7 +58,7 @@ class GEEAdapter(ModelAdapter, serves=("GEE",)):
             options["ddof_scale"] = model.ddof_scale
         return options
 
-    def unrepeatable(self, results: "Results") -> str | None:
+    def unrepeatable(self, results: Results) -> str | None:
         return None if self.model.constraint is None else "constraint"
 
     def model_arguments(self) -> Arguments:

@@ -1,16 +1,14 @@
 """Models that the base adapter serves, but for a fact or two about each."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+
+lazy from statsmodels.base.model import Results
+lazy from statsmodels.genmod.families.links import Link, Log
 
 from ..arrays import Array
 from ..inference.dependence import Dependence
 from .adapter import Arguments, ModelAdapter
 from .covariance import clusters_of
-
-if TYPE_CHECKING:
-    from statsmodels.base.model import Results
-    from statsmodels.genmod.families.links import Link
 
 
 class SeveralOutcomesAdapter(
@@ -21,9 +19,7 @@ class SeveralOutcomesAdapter(
 
 class CountAdapter(ModelAdapter, serves=("CountModel",)):
     @property
-    def link(self) -> "Link | None":
-        from statsmodels.genmod.families.links import Log
-
+    def link(self) -> Link | None:
         return Log()
 
     @property
@@ -72,11 +68,11 @@ class RobustAdapter(ModelAdapter, serves=("RLM",)):
     def scale_name(self) -> str:
         return "identity"
 
-    def recover_options(self, results: "Results") -> Arguments:
+    def recover_options(self, results: Results) -> Arguments:
         options = {name: results.fit_options[name] for name in ("cov", "scale_est", "conv")}
         if options["scale_est"] == "fixed":
             options |= {"scale_est": "mad", "start_scale": results.scale, "update_scale": False}
         return options
 
-    def fit(self, start: Array) -> "Results":
+    def fit(self, start: Array) -> Results:
         return self.host_fit()  # with a redescending norm, the start is part of the method

@@ -1,8 +1,10 @@
 """Generalised linear models."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+lazy from statsmodels.base.model import Results
+lazy from statsmodels.genmod import families
+lazy from statsmodels.genmod.families import Family
+lazy from statsmodels.genmod.families.links import Link
 
 from ..arrays import Array
 from ..formulas import private
@@ -12,11 +14,6 @@ from . import columns
 from .adapter import Arguments
 from .covariance import canonical, recorded_options
 from .likelihood import OPTIMISER_ARGUMENTS, LikelihoodAdapter
-
-if TYPE_CHECKING:
-    from statsmodels.base.model import Results
-    from statsmodels.genmod.families import Family
-    from statsmodels.genmod.families.links import Link
 
 _IRLS_ARGUMENTS = ("atol", "rtol", "tol_criterion", "wls_method", "attach_wls", "max_start_irls")
 # A fit's scale is recognised as one of the usual estimates if it agrees to this share.
@@ -35,11 +32,9 @@ def check_range(y: Array, low: float, high: float, model: str) -> None:
 
 
 def deviance_of(
-    family: "Family", y: Array, weights: Array, offset: Array | float, scale: object = None
+    family: Family, y: Array, weights: Array, offset: Array | float, scale: object = None
 ) -> Deviance:
     """A family's objective, under the `scale` of GLM.fit."""
-    from statsmodels.genmod import families
-
     is_binomial = isinstance(family, families.Binomial)
     low = -np.inf if isinstance(family, families.Gaussian) else 0.0
     high = 1.0 if is_binomial else np.inf
@@ -63,9 +58,7 @@ def deviance_of(
     return Deviance(y, weights, offset, family, (low, high), assumed)
 
 
-def _has_unit_scale(family: "Family") -> bool:
-    from statsmodels.genmod import families
-
+def _has_unit_scale(family: Family) -> bool:
     return isinstance(family, families.Poisson | families.Binomial | families.NegativeBinomial)
 
 
@@ -90,8 +83,6 @@ class GLMAdapter(LikelihoodAdapter, serves=("GLM",)):
 
     @classmethod
     def takes_two_columns(cls, arguments: Arguments) -> bool:
-        from statsmodels.genmod import families
-
         return isinstance(arguments.get("family"), families.Binomial)
 
     @property
@@ -105,8 +96,6 @@ class GLMAdapter(LikelihoodAdapter, serves=("GLM",)):
 
     @property
     def row_sizes(self) -> Array:
-        from statsmodels.genmod import families
-
         if isinstance(self.model.family, families.Binomial):  # a share's weight is its trials
             return self.weights
         return self.model.freq_weights * (self.weights > 0)
@@ -121,18 +110,14 @@ class GLMAdapter(LikelihoodAdapter, serves=("GLM",)):
         return isinstance(scale, str) or (scale is None and not _has_unit_scale(self.model.family))
 
     @property
-    def link(self) -> "Link":
+    def link(self) -> Link:
         return self.model.family.link
 
-    def statistic(self, results: "Results", name: str) -> float:
-        # Before statsmodels 0.15, bic is made from the deviance.
-        return super().statistic(results, "bic_llf" if name == "bic" else name)
-
-    def recover_options(self, results: "Results") -> Arguments:
+    def recover_options(self, results: Results) -> Arguments:
         options = recorded_options(results) | {"use_t": results.use_t, "method": results.method}
         return options | {"scale": self._recover_scale(results)}
 
-    def _recover_scale(self, results: "Results") -> str | float | None:
+    def _recover_scale(self, results: Results) -> str | float | None:
         """From the results, as the next fit overwrites the model's own record."""
         scale = float(results.scale)
         if scale == 1 and _has_unit_scale(self.model.family):
@@ -153,7 +138,7 @@ class GLMAdapter(LikelihoodAdapter, serves=("GLM",)):
         objective.n_repeats = self.n_obs - np.count_nonzero(self.weights)
         return objective
 
-    def fit_in_place(self, start: Array, original: "Results | None") -> "Results":
+    def fit_in_place(self, start: Array, original: Results | None) -> Results:
         by_irls = self.options.get("method", "irls").lower() == "irls"
         changes: Arguments = {"start_params": start, "method": "newton", "maxiter": 0}
         if by_irls and canonical(self.options.get("cov_type")) == "nonrobust":

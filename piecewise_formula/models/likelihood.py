@@ -3,18 +3,15 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from statsmodels.base.model import Results
 
 from ..arrays import Array, independent_columns
 from ..formulas import private
 from ..messages import hushed
 from ..objectives.base import Fit
 from .adapter import ModelAdapter
-
-if TYPE_CHECKING:
-    from statsmodels.base.model import Results
 
 #: What statsmodels' optimisers take, between them.
 OPTIMISER_ARGUMENTS = (
@@ -40,7 +37,7 @@ class LikelihoodAdapter(ModelAdapter):
             else np.append(optimum.params, optimum.nuisance)
         )
 
-    def fit_optimum(self, optimum: Callable[[], Fit]) -> "Results":
+    def fit_optimum(self, optimum: Callable[[], Fit]) -> Results:
         best = optimum()
         kept = independent_columns(self.exog.T)
         if kept.all() or (self.takes_tied_columns and not best.at_limit):
@@ -52,7 +49,7 @@ class LikelihoodAdapter(ModelAdapter):
         self.widen(private.bare(results), np.flatnonzero(kept))
         return results
 
-    def fit_from(self, optimum: Fit) -> "Results":
+    def fit_from(self, optimum: Fit) -> Results:
         """statsmodels' own fit from the optimum, or if that strays, its results right there.
 
         It strays where the optimum is on an edge, which its optimisers do not know of.
@@ -63,7 +60,7 @@ class LikelihoodAdapter(ModelAdapter):
                 results = self.fit(start)
                 moved = self.exog @ (np.asarray(results.params) - start)[: len(optimum.params)]
                 stayed = np.abs(moved).max() <= _DRIFT * max(np.ptp(optimum.predictor), _DRIFT)
-            except (np.linalg.LinAlgError, ValueError):
+            except np.linalg.LinAlgError, ValueError:
                 stayed = False
         if stayed and np.isfinite(private.bare(results).cov_params()).all():
             for one in caught:
@@ -74,5 +71,5 @@ class LikelihoodAdapter(ModelAdapter):
         private.bare(results).converged = results.mle_retvals["converged"] = True
         return results
 
-    def fit_in_place(self, start: Array, original: "Results | None") -> "Results":
+    def fit_in_place(self, start: Array, original: Results | None) -> Results:
         return self.host_fit(start_params=start, method="newton", maxiter=0, disp=0)

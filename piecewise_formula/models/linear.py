@@ -1,10 +1,10 @@
 """Least squares: OLS, WLS and GLS."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+lazy from statsmodels.base.model import Results
 
 from ..arrays import Array, dot
 from ..formulas.data import check_row_order
@@ -13,9 +13,6 @@ from ..objectives.least_squares import GeneralisedLeastSquares, LeastSquares
 from . import columns
 from .adapter import Arguments, ModelAdapter
 from .covariance import canonical, recorded_options
-
-if TYPE_CHECKING:
-    from statsmodels.base.model import Results
 
 _OFFSET_REMEDY = "subtract it from the response, as in 'I(y - base) ~ ...'"
 
@@ -50,10 +47,10 @@ class LinearAdapter(ModelAdapter, serves=("OLS",)):
     def whitened(self) -> tuple[Array, Array]:
         return self.model.wexog.T, self.model.wendog
 
-    def check_solved(self, results: "Results", rank: int) -> None:
+    def check_solved(self, results: Results, rank: int) -> None:
         check_rank(self.model.rank, rank)
 
-    def recover_options(self, results: "Results") -> Arguments:
+    def recover_options(self, results: Results) -> Arguments:
         return recorded_options(results) | {"use_t": results.use_t}
 
     def standardised(self, columns: Array) -> tuple[Array, Array]:
@@ -62,7 +59,7 @@ class LinearAdapter(ModelAdapter, serves=("OLS",)):
         scales = 1 / np.where(sizes > 0, sizes, 1)
         return columns * scales[:, None], np.diag(scales)
 
-    def fit(self, start: Array) -> "Results":
+    def fit(self, start: Array) -> Results:
         return self.host_fit()
 
     def _dispersion(self) -> Dispersion:
@@ -74,7 +71,7 @@ class LinearAdapter(ModelAdapter, serves=("OLS",)):
         weights = np.ones(len(self.exog)) if self.weights is None else self.weights
         return LeastSquares(self.response, weights, self._dispersion())
 
-    def fit_optimum(self, optimum: Callable[[], Fit]) -> "Results":
+    def fit_optimum(self, optimum: Callable[[], Fit]) -> Results:
         return self.host_fit()
 
 

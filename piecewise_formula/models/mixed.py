@@ -1,10 +1,12 @@
 """Linear mixed models."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import numpy as np
 import scipy
+lazy from statsmodels.base.model import Model, Results
+lazy from statsmodels.regression.mixed_linear_model import MixedLMParams
 
 from ..arrays import Array
 from ..formulas import private
@@ -17,10 +19,6 @@ from . import columns
 from .adapter import SEARCHED, Arguments, Source
 from .covariance import clusters_of
 from .likelihood import LikelihoodAdapter
-
-if TYPE_CHECKING:
-    from statsmodels.base.model import Model, Results
-    from statsmodels.regression.mixed_linear_model import MixedLMParams
 
 # statsmodels inverts the random effects' covariance, so a start must be this far from singular,
 # relative to the errors' variance and the size of the column.
@@ -50,15 +48,14 @@ class MixedAdapter(LikelihoodAdapter, serves=("MixedLM",)):
     @classmethod
     def construct(
         cls, model_class: type, endog: Array, exog: Array, arguments: Arguments, source: Source
-    ) -> "Model":
+    ) -> Model:
         """from_formula makes the random part, beside a fixed part that is then replaced."""
         rows = source.data[source.kept].reset_index(drop=True)
         groups = source.names.get("groups", "Group")
         rows = rows.assign(**{groups: arguments["groups"], "_response_": 0.0, SEARCHED: 1.0})
-        scope = private.as_eval_env(source.scope)
         try:
             random = model_class.from_formula(  # type: ignore[attr-defined]
-                "_response_ ~ 1", rows, **arguments | {"groups": groups, "eval_env": scope}
+                "_response_ ~ 1", rows, **arguments | {"groups": groups, "eval_env": source.scope}
             )
         except Exception as error:
             raise explained(error, source.data) from None
@@ -80,22 +77,22 @@ class MixedAdapter(LikelihoodAdapter, serves=("MixedLM",)):
     def dependence(self) -> Dependence:
         return Dependence(clusters=clusters_of(self.model.groups))
 
-    def statistic(self, results: "Results", name: str) -> float:
+    def statistic(self, results: Results, name: str) -> float:
         self.model.reml = getattr(results, "reml", True)  # the likelihood asks the model
         return super().statistic(results, name)
 
     def facts(self) -> dict[str, str]:
         return {"Subjects": str(self.model.n_groups)}
 
-    def variance_components(self, results: "Results") -> dict[str, float]:
+    def variance_components(self, results: Results) -> dict[str, float]:
         names = [*(self.model.data.exog_re_names or ()), *self.model.exog_vc.names, "Residual"]
         variances = np.r_[np.diagonal(results.cov_re), results.vcomp, results.scale]
         return dict(zip(names, variances, strict=True))
 
-    def recover_options(self, results: "Results") -> Arguments:
+    def recover_options(self, results: Results) -> Arguments:
         return {"reml": results.reml}
 
-    def unrepeatable(self, results: "Results") -> str | None:
+    def unrepeatable(self, results: Results) -> str | None:
         parts = {"free": results.freepat, "cov_pen": results.cov_pen, "fe_pen": self.model.fe_pen}
         return next((name for name, part in parts.items() if part is not None), None)
 
@@ -138,13 +135,11 @@ class MixedAdapter(LikelihoodAdapter, serves=("MixedLM",)):
     def _effects(self) -> RandomEffects:
         return self.objective().effects
 
-    def fit(self, start: Array) -> "Results":
+    def fit(self, start: Array) -> Results:
         return self.host_fit()
 
-    def _start(self, cov_re: Array, vcomp: Array) -> "MixedLMParams":
+    def _start(self, cov_re: Array, vcomp: Array) -> MixedLMParams:
         """A start for statsmodels, at these variances relative to the errors'."""
-        from statsmodels.regression.mixed_linear_model import MixedLMParams
-
         mix = self._effects.mix
         return MixedLMParams.from_components(
             fe_params=np.ones(self.exog.shape[1]),
@@ -152,12 +147,12 @@ class MixedAdapter(LikelihoodAdapter, serves=("MixedLM",)):
             vcomp=vcomp + _LEAST_VARIANCE / self._effects.sizes**2,
         )
 
-    def fit_from(self, optimum: Fit) -> "Results":
+    def fit_from(self, optimum: Fit) -> Results:
         """The search compares full likelihoods, so a restricted fit has a little way to go."""
         start = self._start(*cast(MixedFit, optimum).relative_variances())
         return self.host_fit(start_params=self.options.get("start_params", start))
 
-    def fit_in_place(self, start: Array, original: "Results | None") -> "Results":
+    def fit_in_place(self, start: Array, original: Results | None) -> Results:
         """With the variances held at the original's."""
         assert original is not None
         held = self._start(original.cov_re_unscaled, original.vcomp / original.scale)
@@ -166,7 +161,7 @@ class MixedAdapter(LikelihoodAdapter, serves=("MixedLM",)):
         free.vcomp = np.zeros_like(held.vcomp)
         return self.host_fit(start_params=held, free=free, method="bfgs")
 
-    def widen(self, results: "Results", positions: Array) -> None:
+    def widen(self, results: Results, positions: Array) -> None:
         super().widen(results, positions)
         width = self.exog.shape[1]
         results.params_object = private.detached(results.params_object)

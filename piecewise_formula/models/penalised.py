@@ -1,23 +1,18 @@
 """statsmodels' results for a penalised fit that it did not make itself."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+lazy from statsmodels.base.elastic_net import RegularizedResults, RegularizedResultsWrapper
+lazy from statsmodels.base.model import Model, Results
 
 from ..arrays import Array
 
-if TYPE_CHECKING:
-    from statsmodels.base.model import Model, Results
 
-
-def bare_results(model: "Model", params: Array) -> "Results":
+def bare_results(model: Model, params: Array) -> Results:
     """Results that have these parameters and nothing else."""
-    from statsmodels.base.elastic_net import RegularizedResults, RegularizedResultsWrapper
-
     return RegularizedResultsWrapper(RegularizedResults(model, params))
 
 
-def least_squares_figures(model: "Model", params: Array, df: float) -> dict[str, object]:
+def least_squares_figures(model: Model, params: Array, df: float) -> dict[str, object]:
     """The figures of a least-squares fit that has `df` effective parameters."""
     n_rows = len(model.endog)
     with np.errstate(divide="ignore"):  # an exact fit has an infinite likelihood

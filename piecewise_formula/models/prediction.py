@@ -1,27 +1,28 @@
 """statsmodels' predictions, under another estimate of the coefficients."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy
+lazy from statsmodels.base.model import Results
+lazy from statsmodels.genmod.families.links import Identity
 
 from ..arrays import Array
 from ..formulas import private
 from ..inference.estimate import Estimate
 from .adapter import Arguments
 from .fitted import FittedModel
+lazy from ..formulas.private import PredictionResultsBase
 
-if TYPE_CHECKING:
-    from statsmodels.base.model import Results
-
-    from ..formulas.private import PredictionResultsBase
+# A field's type is read when its class is made, but an alias leaves the import lazy.
+type _Results = PredictionResultsBase
 
 
 class Predicted(NamedTuple):
     """statsmodels' `results`: `to_mean` of the `linear` predictor, if there is such a map."""
 
-    results: "PredictionResultsBase"
+    results: _Results
     linear: Array
     to_mean: Callable[[Array], Array] | None
 
@@ -68,7 +69,7 @@ class Predictor:
         by_which = {"mean": to_mean, "linear": np.asarray} if is_plain else {}
         return Predicted(results, linear, by_which.get(which))
 
-    def _with(self, estimate: Estimate, rows: Array, scale: float | None) -> "Results":
+    def _with(self, estimate: Estimate, rows: Array, scale: float | None) -> Results:
         """A copy of the results on these rows, with the estimate for its coefficients."""
         own = self.fit.coefficients
         results = private.detached(self.fit.results)
@@ -96,9 +97,7 @@ class Predictor:
 
     def _by_link(
         self, rows: Array, linear: Array, estimate: Estimate, options: Arguments
-    ) -> "PredictionResultsBase":
-        from statsmodels.genmod.families.links import Identity
-
+    ) -> PredictionResultsBase:
         for name in options.keys() - {"offset", "exposure", "row_labels"}:
             raise TypeError(f"get_prediction does not use {name}= for this fit; leave it out.")
         link = self.fit.adapter.link or Identity()

@@ -7,10 +7,13 @@ covariance is statsmodels' formula at them.
 
 import itertools
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
+lazy from statsmodels.base.model import Results
+lazy from statsmodels.regression import quantile_regression as host
+lazy from statsmodels.regression.linear_model import RegressionResultsWrapper
+lazy from statsmodels.regression.quantile_regression import QuantRegResults
 
 from ..arrays import Array, orthonormal
 from ..messages import check_choice
@@ -18,9 +21,6 @@ from ..objectives.base import Fit
 from ..objectives.quantile import CheckLoss
 from .adapter import Arguments, ModelAdapter
 from .linear import check_rank
-
-if TYPE_CHECKING:
-    from statsmodels.base.model import Results
 
 _CHOICES = {
     "vcov": ("robust", "iid"),
@@ -56,7 +56,7 @@ class QuantileAdapter(ModelAdapter, serves=("QuantReg",)):
             check_choice(name, self.options[name], _CHOICES[name])
         return CheckLoss(self.response, q)
 
-    def check_solved(self, results: "Results", rank: int) -> None:
+    def check_solved(self, results: Results, rank: int) -> None:
         if not hasattr(results, "history"):  # it has not been through statsmodels' iteration
             return
         # It inverts X'X, and so runs out of digits twice as soon as least squares does.
@@ -79,7 +79,7 @@ class QuantileAdapter(ModelAdapter, serves=("QuantReg",)):
                 "find_knots with find=0 in the term solves it exactly."
             )
 
-    def recover_options(self, results: "Results") -> Arguments:
+    def recover_options(self, results: Results) -> Arguments:
         """The results record none of the choices, so each is tried against their errors."""
         errors = self.response - self.exog @ results.params
         recorded = np.asarray(results.cov_params()).diagonal()
@@ -95,8 +95,6 @@ class QuantileAdapter(ModelAdapter, serves=("QuantReg",)):
 
     def _covariance(self, errors: Array, above: Array) -> tuple[Array, float, float]:
         """The covariance, the sparsity and the kernel's width (Greene 2008, pp. 407-408)."""
-        from statsmodels.regression import quantile_regression as host
-
         q = self.options.get("q", 0.5)
         vcov, kernel, rule = (self.options.get(name, each[0]) for name, each in _CHOICES.items())
         rules = {"hsheather": host.hall_sheather, "bofinger": host.bofinger}
@@ -109,25 +107,22 @@ class QuantileAdapter(ModelAdapter, serves=("QuantReg",)):
             sparsity = width / np.mean(host.kernels[kernel](errors / width))
             return sparsity**2 * mix.T @ (span * variances) @ span.T @ mix, sparsity, width
 
-    def fit(self, start: Array) -> "Results":
+    def fit(self, start: Array) -> Results:
         optimum = self.objective().fit(self.exog.T)
         if optimum is None:
             raise np.linalg.LinAlgError("The simplex method has found no best line.")
         return self.fit_optimum(lambda: optimum)
 
-    def fit_in_place(self, start: Array, original: "Results") -> "Results":
+    def fit_in_place(self, start: Array, original: Results) -> Results:
         return self._results(start, original.above_line)
 
-    def fit_optimum(self, optimum: Callable[[], Fit]) -> "Results":
+    def fit_optimum(self, optimum: Callable[[], Fit]) -> Results:
         best = optimum()
         # A row on the line counts as above it if its rank score is positive, as it does in the
         # limit of statsmodels' iteration.
         return self._results(best.params, best.residual > 0)
 
-    def _results(self, params: Array, above: Array) -> "Results":
-        from statsmodels.regression.linear_model import RegressionResultsWrapper
-        from statsmodels.regression.quantile_regression import QuantRegResults
-
+    def _results(self, params: Array, above: Array) -> Results:
         cov, sparsity, width = self._covariance(self.response - self.exog @ params, above)
         results = QuantRegResults(self.model, params, normalized_cov_params=cov)
         q = self.options.get("q", 0.5)

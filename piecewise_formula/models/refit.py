@@ -1,9 +1,9 @@
 """Fitting a model again, with more columns or on a resample, and with nothing else changed."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from statsmodels.base.model import Results
 
 from ..arrays import Array, null_space, orthonormal
 from ..formulas import private
@@ -11,9 +11,6 @@ from ..inference.estimate import Estimate
 from ..messages import hushed
 from .adapter import ModelAdapter
 from .fitted import FittedModel, read_estimate
-
-if TYPE_CHECKING:
-    from statsmodels.base.model import Results
 
 # A refit has the fit's options if it comes this close to it: the coefficients in standard errors,
 # and the standard errors as a share. Both leave room for an optimiser's loose tolerance.
@@ -92,7 +89,7 @@ class Refitter:
             try:
                 twin = self.adapter.resampled(span.T * size, rows, clusters)
                 results = self._fit(twin, mix * size, exog, in_place=False)
-            except (ValueError, np.linalg.LinAlgError):
+            except ValueError, np.linalg.LinAlgError:
                 return None
         complained = any(warning.category.__name__ in _FAILED_FIT for warning in caught)
         inner = getattr(results, "results_constrained", results)  # the outer takes no steps
@@ -101,7 +98,7 @@ class Refitter:
         params = results.params[self.fit.first : self.fit.first + len(mix)] @ mix * size
         return params if np.isfinite(params).all() else None
 
-    def _fit(self, twin: ModelAdapter, mix: Array, exog: Array, in_place: bool) -> "Results":
+    def _fit(self, twin: ModelAdapter, mix: Array, exog: Array, in_place: bool) -> Results:
         """Fit the twin, whose columns are `mix` times the fit's own `exog` and any extra ones."""
         own = self.fit.coefficients
         params = np.asarray(self.fit.results.params)

@@ -24,7 +24,7 @@ class Anchored(NewtonObjective):
         vars(self).update(has_exact_curvature=own.has_exact_curvature, max_grid=own.max_grid)
 
     def first_guess(self) -> WeightedResponse:
-        return WeightedResponse(*map(np.append, self.own.first_guess(), self.anchors))
+        return WeightedResponse(*map(np.append, self.own.first_guess(), self.anchors, strict=True))
 
     def safe_predictor(self) -> Array:
         return np.append(self.own.safe_predictor(), self.anchors.y)

@@ -100,11 +100,11 @@ class Objective(ABC):
         """Whether the loss itself depends on the searched term's columns, `with_term`."""
         return False
 
-    def with_term(self, columns: Callable[[], Array]) -> "Objective":
+    def with_term(self, columns: Callable[[], Array]) -> Objective:
         """The objective when the searched term has these columns, which few objectives ask for."""
         return self
 
-    def like(self, original: "Objective") -> "Objective":
+    def like(self, original: Objective) -> Objective:
         """This objective of a resample, following the searched term as the original one does."""
         return self
 
@@ -112,7 +112,7 @@ class Objective(ABC):
         """For the rows of each level of by=, whether the loss can be taken `on_rows`."""
         return [self.adds_over_rows] * len(levels)
 
-    def on_rows(self, rows: Array, anchors: WeightedResponse, fit: Fit | None) -> "Objective":
+    def on_rows(self, rows: Array, anchors: WeightedResponse, fit: Fit | None) -> Objective:
         """The loss of some rows near a fit, plus the least-squares loss of a few more."""
         raise NotImplementedError
 
@@ -182,11 +182,11 @@ class Objective(ABC):
         """The loss that rounding alone can explain, given the loss without the searched knots."""
         return 0.0
 
-    def with_errors(self, fit: Fit, whitened_errors: Array) -> "Objective":
+    def with_errors(self, fit: Fit, whitened_errors: Array) -> Objective:
         """The objective for a response that is the fit's predictor plus these errors."""
         raise NotImplementedError
 
-    def without_separated_rows(self, design: Array) -> "tuple[Objective, Array] | None":
+    def without_separated_rows(self, design: Array) -> tuple[Objective, Array] | None:
         """If the design predicts some rows perfectly, the objective that gives them no weight.
 
         With it come the parameters that take those rows to their limit and leave the others.

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import scipy
 
-from ..arrays import Array, dot, null_space, orthonormal, padded
+from ..arrays import Array, dot, null_space, orthonormal
 from .base import Fit, Objective
 
 # Faces settle in two or three rounds. This only ends a cycle.
@@ -26,12 +26,9 @@ def project(point: Array, normals: Array) -> tuple[Array, Array]:
     """
     lengths = np.sqrt(dot(normals, normals))
     units = normals / np.where(lengths > 0, lengths, 1)[..., None]
-    # Without a spare row, SciPy 1.15 goes wrong once as many normals bind as there are dimensions.
-    columns = padded(units, 1).swapaxes(-1, -2)
-    targets = padded(-point, 1)
     pushes = np.empty(lengths.shape)
     for each in np.ndindex(point.shape[:-1]):
-        pushes[each] = scipy.optimize.nnls(columns[each], targets[each])[0]
+        pushes[each] = scipy.optimize.nnls(units[each].T, -point[each])[0]
     return point + (pushes[..., None, :] @ units)[..., 0, :], pushes > 0
 
 

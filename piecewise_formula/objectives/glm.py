@@ -1,18 +1,18 @@
 """The deviance of a generalised linear model."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
+lazy from statsmodels.genmod.families import Family
 
 from ..arrays import Array
 from .anchored import Anchored
 from .base import Dispersion, Fit, WeightedResponse
 from .newton import AT_LIMIT, Expansion, NewtonObjective
 
-if TYPE_CHECKING:
-    from statsmodels.genmod.families import Family
+# A field's type is read when its class is made, but an alias leaves the import lazy.
+type _Family = Family
 
 # The relative step of a central difference of the variance function.
 _DIFFERENCE_STEP = 1e-6
@@ -25,7 +25,7 @@ class Deviance(NewtonObjective):
     y: Array
     weights: Array
     offset: Array | float
-    family: "Family"
+    family: _Family
     mean_range: tuple[float, float]
     assumed: Dispersion = Dispersion()
     n_repeats: float = 0.0

@@ -32,7 +32,7 @@ class LeastSquares(Objective):
     sums_squares = True
     adds_over_rows = True
 
-    def on_rows(self, rows: Array, anchors: WeightedResponse, fit: Fit | None) -> "LeastSquares":
+    def on_rows(self, rows: Array, anchors: WeightedResponse, fit: Fit | None) -> LeastSquares:
         y = np.append(self.y[rows], anchors.y)
         weights = np.append(self.weights[rows], anchors.weights)
         return LeastSquares(y, weights, self.assumed, len(anchors.y))
@@ -55,7 +55,7 @@ class LeastSquares(Objective):
     def rounding_error(self, null_loss: float) -> float:
         return _rounding_error(null_loss, float(self.weights @ self.y**2))
 
-    def with_errors(self, fit: Fit, whitened_errors: Array) -> "LeastSquares":
+    def with_errors(self, fit: Fit, whitened_errors: Array) -> LeastSquares:
         root = np.sqrt(np.where(self.weights > 0, self.weights, 1))
         return replace(self, y=fit.predictor + whitened_errors / root)
 
@@ -88,6 +88,6 @@ class GeneralisedLeastSquares(Objective):
     def rounding_error(self, null_loss: float) -> float:
         return _rounding_error(null_loss, float(np.sum((self.whitener @ self.y) ** 2)))
 
-    def with_errors(self, fit: Fit, whitened_errors: Array) -> "GeneralisedLeastSquares":
+    def with_errors(self, fit: Fit, whitened_errors: Array) -> GeneralisedLeastSquares:
         errors = scipy.linalg.solve_triangular(self.whitener, whitened_errors, lower=True)
         return replace(self, y=fit.predictor + errors)

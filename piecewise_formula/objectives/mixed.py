@@ -59,7 +59,7 @@ class MixedLikelihood(Objective):
     def follows_knots(self) -> bool:
         return self.around_term is not None
 
-    def with_term(self, columns: Callable[[], Array]) -> "MixedLikelihood":
+    def with_term(self, columns: Callable[[], Array]) -> MixedLikelihood:
         if self.around_term is None:
             return self
         n_before, n_after = self.around_term
@@ -83,7 +83,7 @@ class MixedLikelihood(Objective):
         are_nested = n_groups == len(self.groups)
         return [are_nested and is_small(len(rows), len(self.y)) for rows in levels]
 
-    def on_rows(self, rows: Array, anchors: WeightedResponse, fit: Fit | None) -> "KnownVariances":
+    def on_rows(self, rows: Array, anchors: WeightedResponse, fit: Fit | None) -> KnownVariances:
         assert fit is not None and fit.nuisance is not None
         effects = self.effects.of_groups(np.unique(self._group_of_row[rows]), rows)
         return KnownVariances(self.y[rows], effects, fit.nuisance, anchors)
@@ -94,7 +94,7 @@ class MixedLikelihood(Objective):
         no_anchors = WeightedResponse(*np.empty((2, 0)))
         return self.on_rows(rows, no_anchors, fit).whiten(np.vstack([columns, self.y[rows]]))
 
-    def like(self, original: Objective) -> "MixedLikelihood":
+    def like(self, original: Objective) -> MixedLikelihood:
         assert isinstance(original, MixedLikelihood)
         return replace(self, around_term=original.around_term)
 

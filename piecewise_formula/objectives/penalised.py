@@ -54,7 +54,7 @@ class Penalised:
     n_free: int
 
     @classmethod
-    def of(cls, free: Array, penalised: Array, y: Array, n_rows: int) -> "Penalised":
+    def of(cls, free: Array, penalised: Array, y: Array, n_rows: int) -> Penalised:
         span = orthonormal(free)[0]
         both = np.vstack([penalised, y])
         left = residualize(both, span)

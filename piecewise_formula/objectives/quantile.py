@@ -13,6 +13,7 @@ from functools import cached_property
 
 import numpy as np
 import scipy
+lazy from statsmodels.regression.quantile_regression import hall_sheather
 
 from ..arrays import Array, dot, orthonormal, padded
 from .base import Fit, Objective, WeightedResponse, is_small
@@ -112,8 +113,6 @@ class CheckLoss(Objective):
     @cached_property
     def _window(self) -> Array:
         """The shares between which the sparsity is measured."""
-        from statsmodels.regression.quantile_regression import hall_sheather
-
         width = hall_sheather(len(self.y), self.q)
         return np.clip([self.q - width, self.q + width], 0, 1)
 

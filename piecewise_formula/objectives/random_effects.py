@@ -40,7 +40,7 @@ class RandomEffects:
     sizes: Array
 
     @classmethod
-    def of(cls, groups: Sequence[RandomColumns]) -> "RandomEffects":
+    def of(cls, groups: Sequence[RandomColumns]) -> RandomEffects:
         stacked = np.vstack([group.correlated for group in groups])
         n_rows = len(stacked)
         mix = orthonormal(stacked.T)[1] * np.sqrt(n_rows)
@@ -61,7 +61,8 @@ class RandomEffects:
             triangle[: len(r)] = r
             blocks.append(np.vstack([q.T, np.zeros((depth - len(r), len(q)))]))
         unsorted = np.argsort(np.concatenate([group.rows for group in groups]))
-        directions = scipy.sparse.csr_array(scipy.sparse.block_diag(blocks))[:, unsorted]
+        blocks[0] = scipy.sparse.coo_array(blocks[0])  # which makes the whole a sparse array
+        directions = scipy.sparse.block_diag(blocks, "csr")[:, unsorted]
 
         pattern = np.full((starts[-1], starts[-1]), -1)
         lower = np.tril_indices(len(mix))
@@ -70,7 +71,7 @@ class RandomEffects:
         pattern[own, own] = len(lower[0]) + np.repeat(np.arange(len(widths)), widths)
         return cls(directions, triangles, pattern, mix, sizes)
 
-    def of_groups(self, groups: Array, rows: Array) -> "RandomEffects":
+    def of_groups(self, groups: Array, rows: Array) -> RandomEffects:
         """Those of some groups, which have these rows."""
         depth = self.triangles.shape[1]
         directions = self.directions[(depth * groups[:, None] + np.arange(depth)).ravel()][:, rows]

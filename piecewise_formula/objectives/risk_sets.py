@@ -30,7 +30,7 @@ class RiskSets:
     changes: scipy.sparse.csr_array
 
     @classmethod
-    def of(cls, time: Array, status: Array, entry: Array, strata: Array, efron: bool) -> "RiskSets":
+    def of(cls, time: Array, status: Array, entry: Array, strata: Array, efron: bool) -> RiskSets:
         """From each row's times, and its stratum as a number from 0."""
         times = np.union1d(time, entry)
         exits = strata * len(times) + np.searchsorted(times, time)
@@ -50,7 +50,7 @@ class RiskSets:
         )
         return cls(strata, first, stop, events, slots, tied_share, changes)
 
-    def on_rows(self, rows: Array) -> "RiskSets":
+    def on_rows(self, rows: Array) -> RiskSets:
         """Those of some whole strata. Slots serve as times."""
         strata = np.unique(self.strata[rows], return_inverse=True)[1]
         status = np.isin(rows, self.events)

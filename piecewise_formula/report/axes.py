@@ -1,19 +1,18 @@
 """What all the figures share: their axes, labels and legends."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib import ticker
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.dates import ConciseDateFormatter
+lazy from matplotlib.legend import Legend
 
 from ..arrays import Array
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.legend import Legend
-
 #: Places on x as users know them: numbers, dates or durations.
-Places: TypeAlias = Array | pd.Index
+type Places = Array | pd.Index
 
 _MOST_COLUMNS = 3
 # Inches: a lone panel's width, that of each among several, and the height.
@@ -30,7 +29,7 @@ _NARROW_LOG_AXIS = 8
 _WIDE_LOG_AXIS = 1000
 
 
-def axes_for(ax: "Axes | None", count: int) -> list["Axes"]:
+def axes_for(ax: Axes | None, count: int) -> list[Axes]:
     """The user's axes, or those of a new figure."""
     if ax is not None:
         given = list(np.array(ax, dtype=object).ravel())
@@ -57,19 +56,15 @@ def on_axis(x: Places, duration_unit: pd.Timedelta | None) -> Places:
     return x if duration_unit is None else np.asarray(x / duration_unit)
 
 
-def label(ax: "Axes", x: Places, x_label: str, y_label: str) -> None:
+def label(ax: Axes, x: Places, x_label: str, y_label: str) -> None:
     ax.set(xlabel=plain(x_label), ylabel=plain(y_label))
     ax.spines[["top", "right"]].set_visible(False)
     if isinstance(x, pd.DatetimeIndex):
-        from matplotlib.dates import ConciseDateFormatter
-
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator(), tz=x.tz))
 
 
-def tick_log_axis(ax: "Axes") -> None:
+def tick_log_axis(ax: Axes) -> None:
     """Plain numbers at round places, as ratios and rates are read."""
-    from matplotlib import ticker
-
     bottom, top = ax.get_ylim()
     steps = (1, 2, 5) if top < _WIDE_LOG_AXIS * bottom else (1,)
     is_narrow = top < _NARROW_LOG_AXIS * bottom
@@ -78,7 +73,7 @@ def tick_log_axis(ax: "Axes") -> None:
     ax.yaxis.set_minor_locator(ticker.NullLocator())
 
 
-def add_legend(ax: "Axes", unlisted: Sequence[str]) -> float:
+def add_legend(ax: Axes, unlisted: Sequence[str]) -> float:
     """Put a legend in room of its own at the top, and give the share of the height below that."""
     handles, labels = ax.get_legend_handles_labels()
     # What every curve has, like a counterfactual, is listed once, after the curves themselves.
@@ -87,7 +82,7 @@ def add_legend(ax: "Axes", unlisted: Sequence[str]) -> float:
     if not once_each:
         return 1.0
 
-    def legend(n_columns: int) -> "Legend":
+    def legend(n_columns: int) -> Legend:
         style: dict = {"frameon": False, "fontsize": "small", "loc": "upper left"}
         return ax.legend(once_each.values(), once_each.keys(), ncols=n_columns, **style)
 

@@ -2,18 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from ..arrays import Array
 from .axes import Places, add_legend, axes_for, label, on_axis, plain, tick_log_axis
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
 
 # matplotlib has ten colours, so more lines than that get no legend and no bands.
 _N_COLOURS = 10
@@ -82,7 +79,7 @@ class Panel:
     title: str = ""
 
 
-def draw_fits(panels: list[Panel], ax: "Axes | None") -> "Figure":
+def draw_fits(panels: list[Panel], ax: Axes | None) -> Figure:
     if ax is not None and np.array(ax, dtype=object).size != len(panels):
         raise ValueError(
             f"This figure has {len(panels)} panels, one for each piecewise term and series; pass "
@@ -94,7 +91,7 @@ def draw_fits(panels: list[Panel], ax: "Axes | None") -> "Figure":
     return cast("Figure", axes[0].figure)
 
 
-def _draw_panel(ax: "Axes", panel: Panel, explains_shades: bool) -> None:
+def _draw_panel(ax: Axes, panel: Panel, explains_shades: bool) -> None:
     """Among the panels of many series, only the first says what the shades mean."""
     unit = panel.duration_unit
     was_empty = not ax.has_data()
@@ -122,7 +119,7 @@ def _draw_panel(ax: "Axes", panel: Panel, explains_shades: bool) -> None:
         tick_log_axis(ax)
 
 
-def shade_below_legend(ax: "Axes", intervals: list[Places], unlisted: Sequence[str] = ()) -> None:
+def shade_below_legend(ax: Axes, intervals: list[Places], unlisted: Sequence[str] = ()) -> None:
     """Add the legend, and shade the knots' intervals up to it."""
     if intervals:
         entry = ax.axvspan(*intervals[0], **_KNOT_INTERVAL)
@@ -135,7 +132,7 @@ def shade_below_legend(ax: "Axes", intervals: list[Places], unlisted: Sequence[s
 
 def _limits(panel: Panel) -> Array:
     """The range of y. It fits the lines and points, and the bands unless they dwarf those."""
-    scale, unscale = (np.log, np.exp) if panel.is_log else (np.asarray, np.asarray)
+    scale, unscale = (np.log, np.exp) if panel.is_log else (np.positive, np.positive)
 
     def extent(parts: list[Array]) -> Array:
         with np.errstate(divide="ignore"):
@@ -154,7 +151,7 @@ def _limits(panel: Panel) -> Array:
     return unscale(np.array([low, high]) + _MARGIN * (high - low) * np.array([-1, 1]))
 
 
-def _draw_curve(ax: "Axes", panel: Panel, curve: Curve, index: int, limits: Array) -> None:
+def _draw_curve(ax: Axes, panel: Panel, curve: Curve, index: int, limits: Array) -> None:
     def placed(part: Points | Band) -> tuple[Places, ...]:
         return on_axis(part.x, panel.duration_unit), *part[1:]
 

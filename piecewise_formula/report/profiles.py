@@ -1,17 +1,15 @@
 """Drawing how the fit worsens as a knot moves."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from .axes import Places, axes_for, label, on_axis
 from .plots import Points, shade_below_legend
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 # A profile's axis is linear up to the first, and turns logarithmic if it rises above the second.
 _LINEAR_RATIOS = 10
@@ -31,7 +29,7 @@ class ProfilePanel:
     duration_unit: pd.Timedelta | None
 
 
-def draw_profiles(panels: list[ProfilePanel], ax: "Axes | None") -> "Figure":
+def draw_profiles(panels: list[ProfilePanel], ax: Axes | None) -> Figure:
     if ax is not None and np.array(ax, dtype=object).size not in (1, len(panels)):
         raise ValueError(
             f"There are {len(panels)} estimated knots; pass one axes, or one for each."
@@ -42,7 +40,7 @@ def draw_profiles(panels: list[ProfilePanel], ax: "Axes | None") -> "Figure":
     return cast("Figure", axes[0].figure)
 
 
-def _draw_profile(ax: "Axes", panel: ProfilePanel) -> None:
+def _draw_profile(ax: Axes, panel: ProfilePanel) -> None:
     unit = panel.duration_unit
     places, ratios = panel.profile
     ax.plot(on_axis(places, unit), ratios, color="C0")

@@ -1,11 +1,11 @@
 """All of a fit's parameters in one list, as a regression table has them."""
 
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import patsy
 import scipy
+lazy from statsmodels.stats.contrast import ContrastResults
 
 from ..arrays import Array
 from ..inference.contrasts import Contrasts
@@ -14,9 +14,6 @@ from ..inference.sums import Sum
 from ..messages import MOST_LISTED, check_alpha
 from .names import coefficient_names, knot_name
 from .uncertainty import Uncertainty
-
-if TYPE_CHECKING:
-    from statsmodels.stats.contrast import ContrastResults
 
 # Values, errors and p-values are the same at any level, so they are read at this one.
 USUAL_ALPHA = 0.05
@@ -95,10 +92,8 @@ class Coefficients:
         factors = self.usual.se / np.sqrt(np.where(variances > 0, variances, np.inf))
         return cov * np.outer(factors, factors)
 
-    def t_test(self, hypotheses: object) -> "ContrastResults":
+    def t_test(self, hypotheses: object) -> ContrastResults:
         """statsmodels' own kind of result, with this library's p-values and intervals."""
-        from statsmodels.stats.contrast import ContrastResults
-
         try:
             constraint = patsy.DesignInfo(self.names).linear_constraint(hypotheses)
         except (patsy.PatsyError, ValueError) as error:

@@ -24,7 +24,7 @@ class _Total(NamedTuple):
     tangents: Contrasts
     in_fits: list[Function]
 
-    def __add__(self, other: "_Total") -> "_Total":  # type: ignore[override]
+    def __add__(self, other: _Total) -> _Total:  # type: ignore[override]
         return _Total(
             self.values + other.values, self.tangents + other.tangents, self.in_fits + other.in_fits
         )

@@ -67,7 +67,7 @@ def _spread(line: Line, low: float, high: float, n_places: int) -> tuple[Array, 
     lengths = np.diff(edges)
     segments = np.flatnonzero(lengths)
     counts = 2 + (n_places * lengths[segments] / (high - low)).astype(int)
-    pieces = map(np.linspace, edges[segments], edges[segments + 1], counts)
+    pieces = map(np.linspace, edges[segments], edges[segments + 1], counts, strict=True)
     return np.concatenate(list(pieces)), np.repeat(segments, counts)
 
 

@@ -2,14 +2,11 @@
 
 import re
 from collections.abc import Callable, Hashable, Mapping
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import patsy
 
 from ..messages import hushed, progress, warn
-
-Given = TypeVar("Given")
-Made = TypeVar("Made")
 
 # A warning names this many of its series.
 _MOST_NAMED = 10
@@ -17,14 +14,14 @@ _MOST_NAMED = 10
 _LETTERS_OF_A_KIND = 24
 
 
-class Outcomes(NamedTuple, Generic[Made]):
+class Outcomes[Made](NamedTuple):
     """By series: what was `made`, or the message of what went wrong."""
 
     made: dict[Hashable, Made]
     failures: dict[Hashable, str]
 
 
-def for_each(
+def for_each[Given, Made](
     series: Mapping[Hashable, Given], job: Callable[[Given], Made], label: str
 ) -> Outcomes[Made]:
     """If no series succeeds, the fault is hardly theirs, and the first error is raised."""

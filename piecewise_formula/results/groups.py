@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,9 +14,9 @@ from ..terms.grouped import positions_in
 from .lines import Line
 
 #: Values, or lists of values, for variables other than a line's own.
-Given: TypeAlias = Mapping[str, object] | None
+type Given = Mapping[str, object] | None
 #: The values that each variable takes, by its name, or that each factor takes.
-_Choices: TypeAlias = dict[str | Factor, list]
+type _Choices = dict[str | Factor, list]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +28,7 @@ class Groups:
     values: dict[Factor, Array]
 
     @classmethod
-    def of(cls, line: Line, given: Given = None, spanning: bool = False) -> "Groups":
+    def of(cls, line: Line, given: Given = None, spanning: bool = False) -> Groups:
         """With `spanning`, numeric moderators take enough values to reveal any slope they have."""
         given = dict(given or {})
         _check_names(line, given)
@@ -72,7 +71,7 @@ class Groups:
             for i in range(len(self))
         ]
 
-    def only(self, indices: Sequence[int]) -> "Groups":
+    def only(self, indices: Sequence[int]) -> Groups:
         """Some of the groups."""
         some = list(indices)
         labels = {name: [values[i] for i in some] for name, values in self.labels.items()}
@@ -80,7 +79,7 @@ class Groups:
             labels, self.cells[some], {f: value[some] for f, value in self.values.items()}
         )
 
-    def with_level(self, line: Line, factor: Factor, position: int) -> "Groups":
+    def with_level(self, line: Line, factor: Factor, position: int) -> Groups:
         """The same groups, but all at one level of a factor."""
         values = self.values | {factor: np.full(len(self), position)}
         return Groups(self.labels, line.cells(values, len(self)), values)

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,9 +20,7 @@ from ..models.prediction import Predictor
 from .new_data import as_new_data
 from .quantities import at_values
 from .uncertainty import Uncertainty
-
-if TYPE_CHECKING:
-    from ..formulas.private import PredictionResultsBase
+lazy from ..formulas.private import PredictionResultsBase
 
 # Numbers in one batch of rows, over all the fits that are consulted, which is about 16 MB.
 _BATCH = 2_000_000
@@ -69,7 +67,7 @@ class _Intervals:
 
     def __init__(
         self,
-        host: "PredictionResultsBase",
+        host: PredictionResultsBase,
         linear: Array,
         to_mean: Callable[[Array], Array],
         rows: _Rows,

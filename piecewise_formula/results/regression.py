@@ -2,20 +2,18 @@
 
 from copy import copy
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from statsmodels.base.model import Model
+lazy from statsmodels.stats.contrast import ContrastResults
 
 from ..arrays import Array
 from ..formulas import private
 from ..models.fitted import FittedModel
 from .coefficients import Coefficients
 from .uncertainty import Uncertainty
-
-if TYPE_CHECKING:
-    from statsmodels.base.model import Model
-    from statsmodels.stats.contrast import ContrastResults
 
 # What the inner fit has right, whether or not its knots were found.
 _UNAFFECTED = (
@@ -81,7 +79,7 @@ class RegressionMembers:
         )
 
     @property
-    def model(self) -> "Model":
+    def model(self) -> Model:
         """A copy of the statsmodels model with the names of `params`, which `summary_col` reads.
 
         To fit it again, use ``res.results.model``.
@@ -167,7 +165,7 @@ class RegressionMembers:
         names = self._coefficients.names
         return pd.DataFrame(self._coefficients.cov, names, names, copy=True)
 
-    def t_test(self, r_matrix: object) -> "ContrastResults":
+    def t_test(self, r_matrix: object) -> ContrastResults:
         """Test combinations of `params`, written as in statsmodels, with the tables' intervals.
 
         Whether an estimated knot changes the slope has no p-value here; use `test_linearity`.

@@ -21,7 +21,7 @@ class LogScale(NamedTuple):
     ratio_of: str | None = None
 
     @classmethod
-    def own(cls, fit: FittedModel) -> "LogScale | None":
+    def own(cls, fit: FittedModel) -> LogScale | None:
         """That of the model's link, or of a response that is written as a logarithm."""
         scale = fit.adapter.scale_name
         if scale in _RATIOS_OF:
@@ -32,7 +32,7 @@ class LogScale(NamedTuple):
     @classmethod
     def of(
         cls, fit: FittedModel, asker: str, base: float | None = None, or_else: str = ""
-    ) -> "LogScale":
+    ) -> LogScale:
         """The model's own, or that of a response logged to `base`. `or_else` ends the error."""
         scale = fit.adapter.scale_name
         if own := cls.own(fit):
@@ -70,7 +70,7 @@ class ResponseScale(NamedTuple):
     is_linear: bool = False
 
     @classmethod
-    def of(cls, fit: FittedModel, asker: str) -> "ResponseScale":
+    def of(cls, fit: FittedModel, asker: str) -> ResponseScale:
         """A response that is written as a logarithm is taken back to its own units."""
         link = fit.adapter.link
         scale = fit.adapter.scale_name

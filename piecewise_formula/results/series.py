@@ -3,10 +3,12 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from ..messages import MOST_LISTED
 from ..report.plots import draw_fits
@@ -16,10 +18,6 @@ from .each import for_each
 from .groups import Given
 from .tables import stacked
 from .wrapper import PiecewiseResults
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 # This many panels already make a figure 10 feet tall.
 MAX_PANELS = 100
@@ -125,7 +123,7 @@ class SeriesResults(Mapping[Hashable, PiecewiseResults]):
 
     def plot(
         self,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
         *,
         keys: Sequence[Hashable] | None = None,
         alpha: float = USUAL_ALPHA,
@@ -134,7 +132,7 @@ class SeriesResults(Mapping[Hashable, PiecewiseResults]):
         baseline: int | None = None,
         reference: object = None,
         exp: bool = False,
-    ) -> "Figure":
+    ) -> Figure:
         """Draw a panel for each series, or for those with these `keys`, up to 100.
 
         The other arguments are those of `PiecewiseResults.plot`, with one axes for each panel.

@@ -52,7 +52,7 @@ class Uncertainty:
         self.bootstrap: IntervalMethod | None = None
         self._selections = dict(search.chosen) if search else {}
 
-    def with_bootstrap(self, bootstrap: IntervalMethod) -> "Uncertainty":
+    def with_bootstrap(self, bootstrap: IntervalMethod) -> Uncertainty:
         other = copy(self)
         other.bootstrap = bootstrap
         return other

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from .lines import Line
 from .uncertainty import Uncertainty
 
 #: One factor's name, and the level that the others are compared with.
-Versus: TypeAlias = Mapping[str, object] | None
+type Versus = Mapping[str, object] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +26,7 @@ class Comparison:
     level: object
 
     @classmethod
-    def of(cls, lines: Sequence[Line], line: Line, given: Given, versus: Versus) -> "Comparison":
+    def of(cls, lines: Sequence[Line], line: Line, given: Given, versus: Versus) -> Comparison:
         """`lines` are all those of the fit."""
         factors = [*([line.level.by] if line.level else []), *line.groupings]
         by_name = {factor.code.label: factor for factor in reversed(factors)}

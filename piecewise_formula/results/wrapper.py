@@ -1,11 +1,14 @@
 """PiecewiseResults: the public face of a fit."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
+lazy from statsmodels.base.model import Results
 
 from ..formulas import pickling
 from ..formulas.design import written_formula
@@ -32,13 +35,7 @@ from .summary import summarize
 from .tables import Tables, selection_table, stacked
 from .uncertainty import Search, Uncertainty
 from .versus import Versus
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-    from statsmodels.base.model import Results
-
-    from ..formulas.private import PredictionResultsBase
+lazy from ..formulas.private import PredictionResultsBase
 
 # A hundred times what percentiles need.
 MAX_RESAMPLES = 100_000
@@ -72,7 +69,7 @@ class PiecewiseResults(RegressionMembers):
     [1.0, -0.2]
     """
 
-    def __init__(self, fit: "Results") -> None:
+    def __init__(self, fit: Results) -> None:
         self._read(FittedModel.of(fit), None)
 
     def _read(self, fit: FittedModel, search: Search | None) -> None:
@@ -83,18 +80,18 @@ class PiecewiseResults(RegressionMembers):
             warn_of_meeting_lines(lines)
 
     @classmethod
-    def _after_search(cls, fit: FittedModel, search: Search) -> "PiecewiseResults":
+    def _after_search(cls, fit: FittedModel, search: Search) -> PiecewiseResults:
         results = object.__new__(cls)
         results._read(fit, search)
         return results
 
-    def _with(self, lines: list[Line], uncertainty: Uncertainty) -> "PiecewiseResults":
+    def _with(self, lines: list[Line], uncertainty: Uncertainty) -> PiecewiseResults:
         other = object.__new__(type(self))
         other._lines = lines
         other._uncertainty = uncertainty
         return other
 
-    def __getitem__(self, name: str) -> "PiecewiseResults":
+    def __getitem__(self, name: str) -> PiecewiseResults:
         named = [line for line in self._lines if line.name == name]
         using = [line for line in self._lines if name in next(iter(line.terms)).subject.variables]
         if len(by_variable(named or using)) != 1:
@@ -116,7 +113,7 @@ class PiecewiseResults(RegressionMembers):
         return self.summary().as_html()
 
     @property
-    def results(self) -> "Results":
+    def results(self) -> Results:
         """The statsmodels fit. After a search, it treats the knots as known.
 
         Examples
@@ -431,7 +428,7 @@ class PiecewiseResults(RegressionMembers):
             new = as_new_data(new, self._uncertainty.lines)
         return self._fit.results.predict(exog=new, **kwargs)
 
-    def get_prediction(self, new: object = None, **kwargs: object) -> "PredictionResultsBase":
+    def get_prediction(self, new: object = None, **kwargs: object) -> PredictionResultsBase:
         """Predictions with their errors, as in statsmodels. They allow for any found knots.
 
         With no new data they are for the fitted rows, with those rows' weights and exposure.
@@ -495,7 +492,7 @@ class PiecewiseResults(RegressionMembers):
 
     def bootstrap(
         self, n_resamples: int = 999, rng: int | np.random.Generator | None = None
-    ) -> "PiecewiseResults":
+    ) -> PiecewiseResults:
         """The same fit, with errors and intervals from resampling, and from repeating any search.
 
         Least squares keeps x and the weights, and multiplies the residuals by random numbers. Other
@@ -539,7 +536,7 @@ class PiecewiseResults(RegressionMembers):
 
     def plot(
         self,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
         *,
         alpha: float = 0.05,
         given: Given = None,
@@ -547,7 +544,7 @@ class PiecewiseResults(RegressionMembers):
         baseline: int | None = None,
         reference: object = None,
         exp: bool = False,
-    ) -> "Figure":
+    ) -> Figure:
         """Draw the data and the line, with its band and its knots, on the scale of the response.
 
         With covariates or an offset, the line is at their means, and the points are partial
@@ -590,7 +587,7 @@ class PiecewiseResults(RegressionMembers):
         names = by_variable(self._lines)
         return [fit_panel([one for one in each if one.line.name == name], view) for name in names]
 
-    def plot_profile(self, ax: "Axes | None" = None, *, alpha: float = 0.05) -> "Figure":
+    def plot_profile(self, ax: Axes | None = None, *, alpha: float = 0.05) -> Figure:
         """After a search, draw how the fit worsens as each knot moves, with its cut-off.
 
         Returns

@@ -23,7 +23,7 @@ class Gaps(NamedTuple):
     split: Array
     rank: Array
 
-    def split_at(self, place: float) -> "Gaps":
+    def split_at(self, place: float) -> Gaps:
         """With two gaps in place of any that has this place inside it."""
         inside = np.flatnonzero((self.low < place) & (place < self.high))
         return Gaps(

@@ -156,11 +156,11 @@ class LeastSquaresLoss(KnotLoss):
         self.term = replace(term, basis=basis)
 
     @classmethod
-    def of(cls, problem: Problem, y: Array, weights: Array) -> "LeastSquaresLoss":
+    def of(cls, problem: Problem, y: Array, weights: Array) -> LeastSquaresLoss:
         """The loss of a weighted response, on the columns of a problem with one term."""
         return cls(SortedRows.of(problem.working_fixed, problem.terms[0], y, weights))
 
-    def on(self, rows: SortedRows) -> "LeastSquaresLoss":
+    def on(self, rows: SortedRows) -> LeastSquaresLoss:
         """The loss on a compression of its rows, which may have left them as they were."""
         return self if rows is self.rows else LeastSquaresLoss(rows)
 

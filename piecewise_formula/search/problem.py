@@ -54,7 +54,7 @@ class SearchedTerm:
         constraints: KnotConstraints,
         weights: Array | None,
         member: Member | None = None,
-    ) -> "SearchedTerm":
+    ) -> SearchedTerm:
         """A term on these rows, under constraints that may come from other rows."""
         order = np.argsort(x) if member is None else _sorted_among(x, member.rows)
         if weights is not None and not weights.all():
@@ -62,7 +62,7 @@ class SearchedTerm:
         constraints = replace(constraints, values=distinct(x[order]), continuous=not basis.jump)
         return cls(x, multipliers, basis, constraints, order, member)
 
-    def on_rows(self, rows: Array) -> "SearchedTerm":
+    def on_rows(self, rows: Array) -> SearchedTerm:
         """The term on a resample."""
         member = self.member and self.member._replace(rows=self.member.rows[rows])
         return self.of(
@@ -79,7 +79,7 @@ class SearchedTerm:
         """Whether every segment is flat, however many there are."""
         return self.basis.jump and not self.basis.sloped(len(self.basis.knots) + MAX_FOUND)
 
-    def with_short_flats(self, count: int | None) -> "SearchedTerm":
+    def with_short_flats(self, count: int | None) -> SearchedTerm:
         """The term, asking only one value of each flat segment, as that has no slope to estimate.
 
         `count` is the number of searched knots, or None if that is still to be chosen.
@@ -246,7 +246,7 @@ class Problem:
         inequalities = self.inequalities(knots, 0 if extra is None else len(extra))
         return fit_in_cone(objective, design, inequalities, start)
 
-    def holding(self, indices: Sequence[int], knots: Sequence[Array], *extra: Array) -> "Problem":
+    def holding(self, indices: Sequence[int], knots: Sequence[Array], *extra: Array) -> Problem:
         """With some terms' columns at their knots, and any `extra` ones, among the fixed."""
         if not indices:
             return self

@@ -43,7 +43,7 @@ class SortedRows:
     has_level: bool
 
     @classmethod
-    def of(cls, fixed: Array, term: SearchedTerm, y: Array, weights: Array) -> "SortedRows":
+    def of(cls, fixed: Array, term: SearchedTerm, y: Array, weights: Array) -> SortedRows:
         """Sort and weight a least-squares problem. Rows without weight are left out."""
         order = term.order
         values = term.constraints.values
@@ -63,7 +63,7 @@ class SortedRows:
         zero_at = self.term.basis.zero_at
         return np.array([] if self.has_level or zero_at is None else [zero_at])
 
-    def with_response(self, y: Array) -> "SortedRows":
+    def with_response(self, y: Array) -> SortedRows:
         """The same rows with another response, which is already sorted and weighted."""
         explained, residual = _regress(y, self.span)
         return replace(self, residual=residual, explained=explained)
@@ -73,7 +73,7 @@ class SortedRows:
         y = self.explained @ self.span + self.residual
         return Problem(self.fixed @ self.span, [self.term], LeastSquares(y, np.ones(len(y))))
 
-    def compress(self, cuts: Array) -> "SortedRows":
+    def compress(self, cuts: Array) -> SortedRows:
         """Merge the rows between cuts, which are x values.
 
         The loss stays exact for knots at cuts, and close for knots elsewhere. A few last rows,
@@ -90,7 +90,7 @@ class SortedRows:
         term = replace(self.term, x=x, multipliers=multipliers)
         return replace(self, term=term, span=vectors[:-1], residual=vectors[-1])
 
-    def exact_at(self, places: Array) -> "SortedRows":
+    def exact_at(self, places: Array) -> SortedRows:
         """As few rows as keep the loss exact for knots at these places."""
         if len(self.residual) <= self.small(len(places)):
             return self
@@ -102,7 +102,7 @@ class SortedRows:
         """The most values that are not worth merging into this many cells."""
         return _LEAST_VALUES_PER_CELL * n_cells
 
-    def coarsen(self, n_cells: int, foci: Array, window: int = 4) -> "SortedRows":
+    def coarsen(self, n_cells: int, foci: Array, window: int = 4) -> SortedRows:
         """Compress to about `n_cells` even cells, which narrow toward the edges and the foci.
 
         On each side of a focus, `window` values stay single.

@@ -24,7 +24,7 @@ class Series(NamedTuple):
     weights: Array
     products: Array
 
-    def mirrored(self) -> "Series":
+    def mirrored(self) -> Series:
         """The same regressions, seen from the right."""
         return Series(-self.x[::-1], self.weights[:, ::-1], self.products[:, ::-1])
 
@@ -47,7 +47,7 @@ class PathCost(NamedTuple):
     c: Array
 
     @classmethod
-    def impossible(cls, shape: tuple[int, ...]) -> "PathCost":
+    def impossible(cls, shape: tuple[int, ...]) -> PathCost:
         """Infinite costs."""
         return cls(np.ones(shape), np.zeros(shape), np.full(shape, np.inf))
 
@@ -59,7 +59,7 @@ class PathCost(NamedTuple):
         """The cost at these heights, summed over the series on the first axis."""
         return _over_series(self.a * height**2 - self.b * (2 * height) + self.c)
 
-    def released(self) -> "PathCost":
+    def released(self) -> PathCost:
         """The cost if the next segment may start at any height, as it may after a jump."""
         zero = np.zeros_like(self.a)
         return PathCost(zero + _LEAST_CURVATURE, zero, self.c - self.b**2 / self.a)
@@ -75,7 +75,7 @@ class SegmentCost(NamedTuple):
     vy: Array
 
     @classmethod
-    def of(cls, moments: Moments, length: Array) -> "SegmentCost":
+    def of(cls, moments: Moments, length: Array) -> SegmentCost:
         """From the moments: a row a share t along the segment is fitted by (1 - t) u + t v."""
         per_length = 1 / np.where(length != 0, length, np.inf)
         weight_t = moments.weight_x * per_length

@@ -27,7 +27,7 @@ def slide(loss: KnotLoss, knots: Array) -> Array:
     def moved(j: int, place: float) -> Array:
         return np.where(np.arange(len(knots)) == j, place, knots)
 
-    for j in np.tile(movable, min(len(movable), _ROUNDS)):
+    for j in np.tile(movable, min(len(movable), _ROUNDS)).tolist():
         before, knot, after = np.r_[loss.values[0], knots, loss.values[-1]][j : j + 3]
         bounds = knot + _REACH * (np.array([before, after]) - knot)
         with np.errstate(invalid="ignore"):  # a set that is not allowed has an infinite loss

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Solution(NamedTuple):
 
 
 #: Scores the solutions for 0, 1, ... searched knots, on the scale of BIC. The lowest wins.
-Criterion: TypeAlias = Callable[[list[Solution]], Array]
+type Criterion = Callable[[list[Solution]], Array]
 
 
 class NoFit(ValueError):

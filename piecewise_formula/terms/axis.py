@@ -2,15 +2,12 @@
 
 import re
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Array
 from .columns import Values, as_column, read
-
-Times = TypeVar("Times", pd.Timestamp, pd.DatetimeIndex)
 
 _DAY = 86400
 SECONDS_PER = {
@@ -48,7 +45,7 @@ class Axis:
     unit: str | None = None
 
     @classmethod
-    def of(cls, column: Values, unit: str | None) -> "Axis":
+    def of(cls, column: Values, unit: str | None) -> Axis:
         if isinstance(column, np.ndarray):
             if unit is not None:
                 raise ValueError(
@@ -173,7 +170,7 @@ class Axis:
             ) from error
         return self._localize(time, name)
 
-    def _localize(self, times: Times, name: str) -> Times:
+    def _localize[Times: (pd.Timestamp, pd.DatetimeIndex)](self, times: Times, name: str) -> Times:
         zone = self.reference.tz
         if times.tz is None:
             return times if zone is None else times.tz_localize(zone)

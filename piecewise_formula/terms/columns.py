@@ -1,16 +1,14 @@
 """Reading a column of any dtype as numbers, dates or durations."""
 
-from typing import TypeAlias
-
 import numpy as np
 import pandas as pd
 
 from ..arrays import Array
 
 #: A column as pandas or NumPy holds it.
-Column: TypeAlias = pd.Series | pd.Index | Array
+type Column = pd.Series | pd.Index | Array
 #: A column that has been read: floats with NaN for what is missing, dates or durations.
-Values: TypeAlias = Array | pd.DatetimeIndex | pd.TimedeltaIndex
+type Values = Array | pd.DatetimeIndex | pd.TimedeltaIndex
 
 # What pandas' infer_dtype calls these kinds.
 NUMERIC_KINDS = {"floating", "integer", "mixed-integer-float", "decimal", "empty"}

@@ -33,7 +33,7 @@ class GroupedTerm:
     has_origin: bool
 
     @classmethod
-    def learn(cls, x: Sequence[object], by: Sequence[object], options: Options) -> "GroupedTerm":
+    def learn(cls, x: Sequence[object], by: Sequence[object], options: Options) -> GroupedTerm:
         straight = Term.straight(x, options)
         labels = pd.concat([pd.Series(as_column(chunk, "by")) for chunk in by])
         if len(labels) != len(straight.x):

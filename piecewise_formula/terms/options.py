@@ -38,7 +38,7 @@ class Options:
     check: bool
 
     @classmethod
-    def of(cls, kind: str, arguments: dict[str, Any]) -> "Options":
+    def of(cls, kind: str, arguments: dict[str, Any]) -> Options:
         """From a call's arguments, defaults included."""
         for name, value in arguments.items():
             if isinstance(value, Mapping) and arguments["by"] is None:

@@ -34,12 +34,12 @@ class Term:
     check: bool
 
     @classmethod
-    def learn(cls, chunks: Sequence[object], options: Options) -> "Term":
+    def learn(cls, chunks: Sequence[object], options: Options) -> Term:
         term = cls.straight(chunks, options)
         return term.bent(term.x, chunks[0], options)
 
     @classmethod
-    def straight(cls, chunks: Sequence[object], options: Options) -> "Term":
+    def straight(cls, chunks: Sequence[object], options: Options) -> Term:
         """The term before it has knots."""
         column = _joined([read(chunk, "x") for chunk in chunks])
         if pd.isna(column).all():
@@ -53,14 +53,14 @@ class Term:
             knots=np.empty(0),
             jump=bool(options.jump),
             closed=options.closed,
-            origin=_origin(np.fmin.reduce(x), np.fmax.reduce(x), axis, options),
+            origin=_origin(*_extremes(x), axis, options),
             scale=axis.scale,
             shape=options.shape,
             zero_at=None if options.zero_at is None else _place(options.zero_at, "zero_at", axis),
         )
         return cls(basis, axis, x, bool(options.check))
 
-    def bent(self, x: Array, source: object, options: Options) -> "Term":
+    def bent(self, x: Array, source: object, options: Options) -> Term:
         """With its knots, placed and checked on some of its x, which came from `source`."""
         knots = _place_knots(x, self.axis, options)
         basis = replace(self.basis, knots=knots, flat=options.flat_segments(len(knots)))
@@ -77,7 +77,7 @@ class Term:
         """The columns at new values of x, shaped (rows, columns) as the engines want them."""
         return self.basis.columns(self.numbers(values)).T
 
-    def with_knots(self, knots: Array) -> "Term":
+    def with_knots(self, knots: Array) -> Term:
         flat = tuple(segment for segment in self.basis.flat if segment < max(len(knots), 1))
         return replace(self, basis=replace(self.basis, knots=knots, flat=flat))
 
@@ -135,7 +135,7 @@ class Term:
             )
         if self.axis.unit:
             written.append(f"unit={self.axis.unit!r}")
-        far = _too_far(np.fmin.reduce(self.x), np.fmax.reduce(self.x), basis.scale)
+        far = _too_far(*_extremes(self.x), basis.scale)
         if self.axis.is_date or basis.origin or far or has_origin:
             written.append(f"origin={self.axis.code(basis.origin)}")
         if basis.zero_at is not None:
@@ -184,7 +184,7 @@ def _place_knots(x: Array, axis: Axis, options: Options) -> Array:
     if options.n_knots is None:
         knots = _given_knots(axis, options)
     elif options.spacing == "even":
-        knots = np.linspace(np.fmin.reduce(x), np.fmax.reduce(x), options.n_knots + 2)[1:-1]
+        knots = np.linspace(*_extremes(x), options.n_knots + 2)[1:-1]
     else:
         shares = np.linspace(0, 1, options.n_knots + 2)[1:-1]
         knots = np.quantile(np.sort(x[~np.isnan(x)]), shares)
@@ -197,6 +197,11 @@ def _place_knots(x: Array, axis: Axis, options: Options) -> Array:
             remedy = "list each once"
         raise ValueError(f"The knot {axis.code(repeated[0])} is repeated; {remedy}.")
     return knots
+
+
+def _extremes(x: Array) -> tuple[float, float]:
+    """The least and the greatest value that is not missing."""
+    return float(np.fmin.reduce(x)), float(np.fmax.reduce(x))
 
 
 def _too_far(low: float, high: float, scale: float) -> bool:

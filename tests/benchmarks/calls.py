@@ -1,4 +1,4 @@
-"""The time of every public call, by rows and knots. Needs statsmodels 0.15."""
+"""The time of every public call, by rows and knots."""
 
 import argparse
 import subprocess
