@@ -10,6 +10,8 @@ import numpy as np
 import scipy
 
 type Array = np.ndarray[Any, np.dtype[Any]]
+#: As an alias, it can be a field's type and yet leave scipy.sparse unloaded.
+type SparseArray = scipy.sparse.csr_array
 
 # A column of length 1 adds nothing if less than this is left of it after regression on the others.
 RANK_TOLERANCE = 1e-11

@@ -89,9 +89,30 @@ def test_a_prefix_leaves_columns_visible(df):
 
 @pytest.mark.slow
 def test_importing_loads_nothing_heavy():
-    heavy = {"statsmodels", "matplotlib", "formulaic"}
+    heavy = {"statsmodels", "matplotlib", "formulaic", "scipy.sparse", "scipy.linalg", "tqdm"}
     code = f"import sys, piecewise_formula; print(*{heavy} & set(sys.modules))"
     assert run(code).strip() == b""
+
+
+LAZY_SCRIPT = """
+lazy from patsy import center
+lazy from piecewise_formula import find_knots, hinge
+import statsmodels.formula.api as smf
+
+df = {"x": range(20), "y": [abs(x - 7.5) for x in range(20)], "z": [0, 1] * 10}
+print(find_knots("y ~ hinge(x, find=1) + center(z)", df).knots.round(3))
+try:
+    smf.ols("y ~ hinge(x, 7)", df)
+except Exception as error:
+    print(error)
+"""
+
+
+@pytest.mark.slow
+def test_names_that_were_imported_lazily():
+    """It needs a new process, as a module that is loaded already is never imported lazily."""
+    printed = run(LAZY_SCRIPT).decode()
+    assert printed.startswith("[7.5]") and "without lazy" in printed
 
 
 def test_later_changes_change_no_table(df):

@@ -2,7 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
-from types import FrameType
+from types import FrameType, LazyImportType
 
 import numpy as np
 import pandas as pd
@@ -80,10 +80,15 @@ def _variables(eval_env: object, caller: FrameType) -> Mapping[str, object]:
     return ChainMap(caller.f_locals, caller.f_globals)
 
 
+def _imported(value: object) -> object:
+    """A namespace holds a stand-in for a lazy import until Python itself reads that name."""
+    return value.resolve() if isinstance(value, LazyImportType) else value
+
+
 def scope_for(names: set[str], data: pd.DataFrame, eval_env: object, caller: FrameType) -> Scope:
     """The variables that formulas with these names take from outside the data."""
     variables = _variables(eval_env, caller)
-    scope = {name: variables[name] for name in names if name in variables}
+    scope = {name: _imported(variables[name]) for name in names if name in variables}
     # A column hides a variable, and a variable that is no function must not hide a term.
     hidden = {*data.columns, "hinge", "segment"}
     scope = {name: value for name, value in scope.items() if callable(value) or name not in hidden}

@@ -114,8 +114,8 @@ def _stateful[Function: Callable[..., Array]](function: Function) -> Function:
             return _formulaic_transform(kind, state, args, kwargs)
         if private.patsy_is_evaluating(sys._getframe(1)):
             raise ValueError(
-                f"patsy forgets the knots of module.{kind}(...) at prediction; "
-                f"write {kind}(...) with no prefix."
+                f"patsy forgets the knots of module.{kind}(...), or of a lazily imported {kind}, "
+                f"at prediction; write {kind}(...) with no prefix, and import it without lazy."
             )
         return function(*args, **kwargs)
 

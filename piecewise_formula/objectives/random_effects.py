@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from ..arrays import Array, orthonormal
+from ..arrays import Array, SparseArray, orthonormal
 
 # The gradient vanishes where a standard deviation is zero, so no search may start nearer.
 _LEAST_START = 0.05
@@ -33,7 +33,7 @@ class RandomEffects:
     `pattern` gives for each entry of F the position of its parameter, or -1 where it is zero.
     """
 
-    directions: scipy.sparse.csr_array
+    directions: SparseArray
     triangles: Array
     pattern: Array
     mix: Array

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from ..arrays import Array, group_sums
+from ..arrays import Array, SparseArray, group_sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class RiskSets:
     events: Array
     slots: Array
     tied_share: Array
-    changes: scipy.sparse.csr_array
+    changes: SparseArray
 
     @classmethod
     def of(cls, time: Array, status: Array, entry: Array, strata: Array, efron: bool) -> RiskSets:
