@@ -99,8 +99,9 @@ lazy from patsy import center
 lazy from piecewise_formula import find_knots, hinge
 import statsmodels.formula.api as smf
 
-df = {"x": range(20), "y": [abs(x - 7.5) for x in range(20)], "z": [0, 1] * 10}
-print(find_knots("y ~ hinge(x, find=1) + center(z)", df).knots.round(3))
+df = {"x": range(20), "y": [abs(x - 7.5) + x % 2 for x in range(20)], "z": [0, 1] * 10}
+res = find_knots("y ~ hinge(x, find=1) + center(z)", df)
+print(res.predict({"x": [0], "z": [0]}).round(3).tolist())
 try:
     smf.ols("y ~ hinge(x, 7)", df)
 except Exception as error:
