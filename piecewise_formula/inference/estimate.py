@@ -7,6 +7,8 @@ import scipy
 
 from ..arrays import Array, dot
 
+#: Traces are sized for this level. What is the same at every level is read at it.
+USUAL_ALPHA = 0.05
 # A contrast is estimable if no more than this share of it lies along an undetermined direction.
 _LEAK = 1e-6
 # A sandwich variance this far below the ordinary one has had no residuals to work with.

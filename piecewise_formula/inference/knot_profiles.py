@@ -12,7 +12,7 @@ from ..search.loss import KnotLoss, LeastSquaresLoss
 from ..search.parts import Parts
 from ..search.polish import polish
 from .calibration import jump_cutoff
-from .estimate import critical
+from .estimate import USUAL_ALPHA, critical
 from .found import FoundKnots
 from .held import HeldKnot
 from .linearised import Linearised
@@ -21,8 +21,6 @@ from .ranks import Curve, profiles_by_rank, roaming_knots
 from .robust import Dispersions
 from .trace import Trace, Tracer
 
-# The traces are sized for this level, and reach well beyond it.
-_USUAL_ALPHA = 0.05
 # A trace for one cut-off also serves those up to this many times as high.
 _MUCH_WIDER = 2
 
@@ -68,7 +66,7 @@ class KnotProfiles:
         dispersions, df = self.linearised.dispersions(
             rows[np.append(0, self.found.positions(term))]
         )
-        return float(np.fmax.reduce(dispersions * critical(_USUAL_ALPHA, df) ** 2, initial=0))
+        return float(np.fmax.reduce(dispersions * critical(USUAL_ALPHA, df) ** 2, initial=0))
 
     def traces(self, term: int) -> list[Trace]:
         """The trace of each of a term's found knots, and then those of weak ones that roam."""
@@ -85,7 +83,7 @@ class KnotProfiles:
         def trace_of(j: int, anywhere: bool = False) -> Trace:
             held = HeldKnot(one, j, self.errors[own], anywhere)
             tracer = Tracer(held, self.found.problem.terms[term].constraints)
-            cutoff = dispersions[j] * self._cutoff(term, j, _USUAL_ALPHA)
+            cutoff = dispersions[j] * self._cutoff(term, j, USUAL_ALPHA)
             cutoffs = [widest, cutoff] if widest > _MUCH_WIDER * cutoff else [cutoff]
             return tracer.trace(cutoffs, noise[j], self.linearised.pooled[1])
 
@@ -99,8 +97,8 @@ class KnotProfiles:
     def spreads(self) -> Array:
         """For each found knot, the standard error that would give its interval's length."""
         knots = [(term, j) for term, count in enumerate(self.found.counts) for j in range(count)]
-        lengths = [np.ptp(self.interval(term, j, _USUAL_ALPHA)) for term, j in knots]
-        return np.array(lengths) / (2 * critical(_USUAL_ALPHA, np.inf))
+        lengths = [np.ptp(self.interval(term, j, USUAL_ALPHA)) for term, j in knots]
+        return np.array(lengths) / (2 * critical(USUAL_ALPHA, np.inf))
 
     def _ratios(self, term: int, j: int, trace: Trace) -> tuple[Array, Array]:
         """Along any trace, the places of the found knot j and the likelihood ratios for it."""

@@ -9,14 +9,12 @@ lazy from statsmodels.stats.contrast import ContrastResults
 
 from ..arrays import Array
 from ..inference.contrasts import Contrasts
+from ..inference.estimate import USUAL_ALPHA
 from ..inference.method import ContrastResult, Wald
 from ..inference.sums import Sum
 from ..messages import MOST_LISTED, check_alpha
 from .names import coefficient_names, knot_name
 from .uncertainty import Uncertainty
-
-# Values, errors and p-values are the same at any level, so they are read at this one.
-USUAL_ALPHA = 0.05
 
 
 class Coefficients:

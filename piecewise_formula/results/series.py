@@ -10,9 +10,9 @@ import pandas as pd
 lazy from matplotlib.axes import Axes
 lazy from matplotlib.figure import Figure
 
+from ..inference.estimate import USUAL_ALPHA
 from ..messages import MOST_LISTED
 from ..report.plots import draw_fits
-from .coefficients import USUAL_ALPHA
 from .curves import View
 from .each import for_each
 from .groups import Given

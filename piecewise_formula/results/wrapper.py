@@ -12,14 +12,13 @@ lazy from statsmodels.base.model import Results
 
 from ..formulas import pickling
 from ..formulas.design import written_formula
-from ..inference.estimate import TestResult
+from ..inference.estimate import USUAL_ALPHA, TestResult
 from ..messages import check_alpha, check_count
 from ..models.fitted import FittedModel
 from ..report.plots import Panel, draw_fits
 from ..report.profiles import draw_profiles
 from ..report.summary import Summary
 from . import hypotheses, prediction, resamples
-from .coefficients import USUAL_ALPHA
 from .curves import View, fit_panel
 from .effects import Effects
 from .equations import Equations, equations
