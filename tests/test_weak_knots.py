@@ -47,6 +47,15 @@ def test_a_spare_knot_may_be_on_either_side_of_a_clear_one(term):
         assert ratios[np.abs(places - 0.5) < 0.03].min() < 10
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_no_polish_carries_a_neighbour_across_the_held_knot(seed):
+    data = broken_line(np.random.default_rng(seed), 60, 0.3, [0.5])
+    res = find_knots("y ~ segment(x, find=2, shape='increasing')", data)
+    for trace in res._uncertainty.profile.profiles.traces(0):
+        inner = trace.fits.at(np.abs(trace.fits.places - 0.5) < 0.35)
+        assert (inner.sets[:, trace.rank] == inner.places).all()
+
+
 ZIGZAG = Truth(0, (-1, 1, -1, 1), (2.5, 5, 7.5))
 
 

@@ -14,7 +14,7 @@ from ..search.loss import KnotLoss, LeastSquaresLoss, with_knot
 from ..search.problem import SearchedTerm
 from ..search.rows import SortedRows
 from .batch import Batch, SharedColumns
-from .neighbours import polished, with_neighbours_placed
+from .neighbours import polished, ranks, with_neighbours_placed
 from .one_term import OneTerm
 from .window import Window
 
@@ -239,19 +239,21 @@ class HeldKnot:
         self, working: LeastSquaresLoss, sets: Array, held: Array, dispersion: float
     ) -> Array:
         """The sets with the knots that are not held at their best. The first is the centre."""
-        moved = with_neighbours_placed(working, self.others, self.knot, held, not self.anywhere)
+        keeps_rank = not self.anywhere
+        moved = with_neighbours_placed(working, self.others, self.knot, held, keeps_rank)
         is_rough = self.one.term.member or not self.one.problem.objective.has_exact_curvature
         if working.scan and len(self.places) == 2 and not is_rough:  # the scan is then exact
             return moved
-        moved = polished(working, moved, held, dispersion)
+        moved = polished(working, moved, held, dispersion, keeps_rank)
         if not is_rough:
             return moved
         # The move may then be for the worse.
         loss = self._true_loss
-        ranks = np.count_nonzero(loss.term.movable(sets) & (sets < held[:, None]), axis=1)
-        may_stay = (ranks == ranks[0]) | self.anywhere
+        may_stay = (ranks(loss, sets, held) == self.places.searchsorted(self.knot)) | self.anywhere
         may_stay[may_stay] = loss.losses(sets[may_stay]) <= loss.losses(moved[may_stay])
-        return polished(loss, np.where(may_stay[:, None], sets, moved), held, dispersion)
+        return polished(
+            loss, np.where(may_stay[:, None], sets, moved), held, dispersion, keeps_rank
+        )
 
 
 def _whiten_batch(objective: Objective, fit: Fit, columns: Array) -> Array:

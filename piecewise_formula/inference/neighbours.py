@@ -43,11 +43,19 @@ def with_neighbours_placed(
     return np.sort(sets)
 
 
-def polished(loss: KnotLoss, sets: Array, held: Array, dispersion: float) -> Array:
+def polished(
+    loss: KnotLoss, sets: Array, held: Array, dispersion: float, keeps_rank: bool
+) -> Array:
     """The sets, with the knots that are not `held` at a local best. The first is the centre's."""
-    sets = sets.copy()
+    moved = sets.copy()
     losses = loss.losses(sets)
     near = losses < losses[0] + _HOPELESS * dispersion
     if near.any():
-        sets[near] = polish(loss, sets[near], held=held[near], rounds=_POLISH_ROUNDS)[0]
-    return sets
+        moved[near] = polish(loss, sets[near], held=held[near], rounds=_POLISH_ROUNDS)[0]
+    has_crossed = ranks(loss, moved, held) != ranks(loss, sets, held)
+    return np.where(has_crossed[:, None] & keeps_rank, sets, moved)
+
+
+def ranks(loss: KnotLoss, sets: Array, held: Array) -> Array:
+    """How many found knots of each set lie before the held one."""
+    return np.asarray(np.count_nonzero(loss.term.movable(sets) & (sets < held[:, None]), axis=1))
