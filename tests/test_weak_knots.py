@@ -78,6 +78,11 @@ def test_clear_knots_keep_their_ranks():
     assert (table.knot_upper - table.knot_lower < 4.5 * table.knot_se).all()
 
 
+def test_all_knots_of_a_term_have_one_cut_off():
+    res = find_knots("y ~ hinge(x, find=3)", zigzag(0))
+    assert len({cutoff for *_, cutoff in profiles(res)}) == 1
+
+
 def test_a_clear_knot_shares_the_cut_off_of_a_weak_one():
     data = broken_line(np.random.default_rng(0), 60, 0.05, [0.5])
     alone, beside = (profiles(find_knots(f"y ~ segment(x, find={k})", data)) for k in (1, 2))

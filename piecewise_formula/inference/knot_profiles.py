@@ -114,14 +114,16 @@ class KnotProfiles:
             self._curves[term] = profiles_by_rank(self.found.places(term), traces, sets)
         places, excess = self._curves[term][j]
         ratios = excess / self.dispersions.values[self.found.among_found(term)[j]]
-        return KnotProfile(places, ratios, self._inflation(term, j) * self._cutoff(term, j, alpha))
+        return KnotProfile(places, ratios, self._inflation(term) * self._cutoff(term, j, alpha))
 
-    def _inflation(self, term: int, j: int) -> float:
-        """A knot's rank depends on where the weak knots are, so it is no more regular than they."""
+    def _inflation(self, term: int) -> float:
+        """A knot's rank depends on where the others are, so it is no more regular than they.
+
+        Its interval then holds every fit that a slope's does.
+        """
         if self.found.problem.terms[term].basis.jump:
             return 1.0
-        traces = self.traces(term)
-        return max(trace.inflation for trace in traces if trace.is_weak or trace.rank == j)
+        return max(trace.inflation for trace in self.traces(term))
 
     def interval(self, term: int, j: int, alpha: float) -> tuple[float, float]:
         places, ratios, cutoff = self.profile(term, j, alpha)

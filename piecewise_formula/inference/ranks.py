@@ -13,6 +13,9 @@ import numpy as np
 from ..arrays import Array
 from .trace import Trace
 
+# A knot is weak if it is worth no more than this many 95% cut-offs, as in a 99% interval.
+_WEAK = 1.8
+
 
 class Curve(NamedTuple):
     """The excess of loss at some places, which are in order."""
@@ -27,7 +30,7 @@ def roaming_knots(traces: Sequence[Trace]) -> list[int]:
     Of those that the line could do without, the first and the last can pass the most others.
     """
     worths = np.array([trace.worth for trace in traces])
-    if len(traces) <= 2 or not any(trace.is_weak for trace in traces):  # two have been everywhere
+    if len(traces) <= 2 or worths.min() > _WEAK:  # two have been everywhere
         return []
     spare = np.flatnonzero(worths <= 1)
     return np.unique([worths.argmin(), *spare[:1], *spare[-1:]]).tolist()

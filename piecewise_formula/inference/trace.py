@@ -67,10 +67,6 @@ class Trace:
     rank: int
     worth: float
 
-    @property
-    def is_weak(self) -> bool:
-        return self.worth <= _CORE
-
 
 class Tracer:
     """Traces a held knot. The search had these `constraints`."""
