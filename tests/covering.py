@@ -98,7 +98,8 @@ class Design:
                 ratio = fitted[after].sum() / without[after].sum()
                 out["its ratio"] = (ratio, effect(baseline=0, cumulative=True, exp=True))
         if len(knots) > 1:
-            out["between knots"] = (np.ptp(knots), res.t_test("x.knot1 - x.knot0").conf_int())
+            distance = res.t_test("x.knot1 - x.knot0").conf_int()
+            out["between knots"] = (knots[1] - knots[0], distance)
         return out
 
     def coverage(self, runs, seed=0, kinds=intervals):
