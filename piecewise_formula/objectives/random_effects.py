@@ -100,7 +100,8 @@ class RandomEffects:
         """Where to start a search: near `theta`, or else with every variance like the errors'."""
         start = np.zeros(self.pattern.max() + 1) if theta is None else theta.copy()
         own = self.pattern.diagonal()
-        start[own] = np.copysign(np.maximum(np.abs(start[own]), _LEAST_START), start[own])
+        sizes = abs(start[own]).clip(min=_LEAST_START)
+        start[own] = np.copysign(sizes, start[own])
         if theta is None:
             start[own] = 1
         return start

@@ -58,7 +58,8 @@ class SearchedTerm:
         """A term on these rows, under constraints that may come from other rows."""
         order = np.argsort(x) if member is None else _sorted_among(x, member.rows)
         if weights is not None and not weights.all():
-            order = order[weights[order] > 0]
+            has_weight = weights > 0
+            order = order[has_weight[order]]
         constraints = replace(constraints, values=distinct(x[order]), continuous=not basis.jump)
         return cls(x, multipliers, basis, constraints, order, member)
 
